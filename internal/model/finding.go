@@ -1,0 +1,102 @@
+package model
+
+// Reason is why a route does not cover a webhook.
+type Reason string
+
+// The reasons.
+const (
+	ReasonNoResource      Reason = "no_resource"
+	ReasonNoOperation     Reason = "no_operation"
+	ReasonNoNamespace     Reason = "no_namespace"
+	ReasonMatchConditions Reason = "match_conditions"
+	ReasonInvalidObject   Reason = "invalid_object"
+	ReasonForbidden       Reason = "forbidden"
+	ReasonSideEffects     Reason = "side_effects"
+	ReasonMasked          Reason = "masked"
+	ReasonNameTaken       Reason = "name_taken"
+	ReasonExcluded        Reason = "excluded"
+	ReasonBlocked         Reason = "blocked"
+	ReasonDisabled        Reason = "disabled"
+	ReasonPending         Reason = "pending"
+	ReasonFailOpen        Reason = "fail_open"
+)
+
+// Reasons lists every Reason.
+func Reasons() []Reason {
+	return []Reason{
+		ReasonNoResource, ReasonNoOperation, ReasonNoNamespace, ReasonMatchConditions, ReasonInvalidObject,
+		ReasonForbidden, ReasonSideEffects, ReasonMasked, ReasonNameTaken, ReasonExcluded, ReasonBlocked,
+		ReasonDisabled, ReasonPending, ReasonFailOpen,
+	}
+}
+
+// Gap says why a route does not cover a webhook.
+type Gap struct {
+	Reason Reason `json:"reason"`
+	// Detail is a sentence with the fix, where there is one.
+	Detail string `json:"detail"`
+}
+
+// Cause is where a webhook's fault lies.
+type Cause string
+
+// The causes.
+const (
+	CauseServiceMissing Cause = "service_missing"
+	CauseNoEndpoints    Cause = "no_endpoints"
+	CauseCertificate    Cause = "certificate"
+	CauseConfiguration  Cause = "configuration"
+	CauseReplica        Cause = "replica"
+	CauseBackend        Cause = "backend"
+	CausePath           Cause = "path"
+	CauseUnknown        Cause = "unknown"
+)
+
+// Causes lists every Cause.
+func Causes() []Cause {
+	return []Cause{
+		CauseServiceMissing, CauseNoEndpoints, CauseCertificate, CauseConfiguration,
+		CauseReplica, CauseBackend, CausePath, CauseUnknown,
+	}
+}
+
+// Diagnosis places the fault of an unhealthy webhook.
+type Diagnosis struct {
+	Cause    Cause  `json:"cause"`
+	Evidence string `json:"evidence"`
+	NextStep string `json:"next_step"`
+	// Replicas names the replicas that fail directly.
+	Replicas []string `json:"replicas,omitempty"`
+}
+
+// Risk is a way in which a webhook's configuration can hurt the cluster.
+type Risk string
+
+// The risks.
+const (
+	RiskSelfDeadlock   Risk = "self_deadlock"
+	RiskBlocksSystem   Risk = "blocks_system"
+	RiskBlocksLeases   Risk = "blocks_leases"
+	RiskBlocksExporter Risk = "blocks_exporter"
+	RiskSingleReplica  Risk = "single_replica"
+	RiskTimeoutBudget  Risk = "timeout_budget"
+	RiskBadCABundle    Risk = "bad_ca_bundle"
+)
+
+// Risks lists every Risk.
+func Risks() []Risk {
+	return []Risk{
+		RiskSelfDeadlock, RiskBlocksSystem, RiskBlocksLeases, RiskBlocksExporter,
+		RiskSingleReplica, RiskTimeoutBudget, RiskBadCABundle,
+	}
+}
+
+// RiskFinding is one risk of one webhook.
+type RiskFinding struct {
+	Risk Risk `json:"risk"`
+	// Detail names the rule or setting at fault.
+	Detail string `json:"detail"`
+	Fix    string `json:"fix"`
+	// Accepted is set by the configuration file. An accepted risk is shown but not exported.
+	Accepted bool `json:"accepted"`
+}

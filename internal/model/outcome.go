@@ -1,0 +1,90 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Via is the route that a probe takes.
+type Via string
+
+// The routes.
+const (
+	ViaAPIServer Via = "apiserver"
+	ViaDirect    Via = "direct"
+)
+
+// Trigger is why a probe was sent.
+type Trigger string
+
+// The triggers.
+const (
+	TriggerSteady   Trigger = "steady"
+	TriggerBurst    Trigger = "burst"
+	TriggerFollowUp Trigger = "follow_up"
+	TriggerChange   Trigger = "change"
+)
+
+// Triggers lists every Trigger.
+func Triggers() []Trigger {
+	return []Trigger{TriggerSteady, TriggerBurst, TriggerFollowUp, TriggerChange}
+}
+
+// Result is what one probe showed about one webhook. It is one byte because histories hold many.
+type Result uint8
+
+// The results. All but Answered and Failed are inconclusive.
+const (
+	// Answered includes a denial.
+	Answered Result = iota + 1
+	Failed
+	// Masked means that another webhook ended the request or changed it.
+	Masked
+	// Rejected means that the API server refused the object before the webhook's turn.
+	Rejected
+	// FailOpen means that the request passed, as it would have with the webhook down.
+	FailOpen
+	// Unattributed means that some webhook in the chain failed, and nothing says which.
+	Unattributed
+	// APIServer means that the API server itself failed or refused the exporter.
+	APIServer
+)
+
+var resultNames = []string{"", "answered", "failed", "masked", "rejected", "fail_open", "unattributed", "apiserver"}
+
+// InconclusiveResults lists the results that prove nothing about a webhook.
+func InconclusiveResults() []Result {
+	return []Result{Masked, Rejected, FailOpen, Unattributed, APIServer}
+}
+
+func (r Result) String() string { return resultNames[r] }
+
+// Conclusive reports whether the result says if the webhook works.
+func (r Result) Conclusive() bool { return r == Answered || r == Failed }
+
+// MarshalText gives the result's name.
+func (r Result) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText reads a result's name.
+func (r *Result) UnmarshalText(text []byte) error {
+	i := slices.Index(resultNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("unknown result %q", text)
+	}
+	*r = Result(i)
+	return nil
+}
+
+// Outcome is what one response proves about one webhook.
+type Outcome struct {
+	Webhook *Webhook
+	Result  Result
+	// Class is set when the result is Failed.
+	Class Class
+	// Message is the error or denial behind the result, as cleaned by Clean.
+	Message string
+	// Gap is set when the same request is likely to miss the webhook again.
+	Gap *Gap
+	// Culprit is the webhook whose failure masked this one.
+	Culprit *Webhook
+}

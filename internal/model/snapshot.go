@@ -1,0 +1,174 @@
+package model
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Snapshot is everything known at one moment. Nothing in it changes after it is published.
+type Snapshot struct {
+	Time time.Time `json:"time"`
+	// Ready is set once the first plan exists.
+	Ready    bool           `json:"ready"`
+	Exporter ExporterStatus `json:"exporter"`
+	// Webhooks is sorted by ID.
+	Webhooks []*WebhookStatus `json:"webhooks"`
+}
+
+// ExporterStatus is the exporter's own condition.
+type ExporterStatus struct {
+	APIServerUp    bool   `json:"apiserver_up"`
+	APIServerError string `json:"apiserver_error,omitempty"`
+	GuardPresent   bool   `json:"guard_present"`
+	DirectProbes   bool   `json:"direct_probes"`
+
+	IntervalSeconds float64 `json:"interval_seconds"`
+	// EffectiveIntervalSeconds is the interval after stretching to fit the request budget.
+	EffectiveIntervalSeconds map[FailurePolicy]float64 `json:"effective_interval_seconds"`
+
+	Requests map[Via]map[Trigger]uint64 `json:"requests"`
+	InFlight int                        `json:"in_flight"`
+	Plans    uint64                     `json:"plans"`
+	// WatchErrors counts failed lists and watches by resource.
+	WatchErrors map[string]uint64 `json:"watch_errors"`
+
+	// ConfigError is why the last reload of the configuration file failed.
+	ConfigError    string    `json:"config_error,omitempty"`
+	ConfigLoadedAt time.Time `json:"config_loaded_at,omitzero"`
+}
+
+// Health sums a webhook up in one word.
+type Health string
+
+// The states of health, worst first.
+const (
+	// HealthDown means that its last probe failed, or it has no Service or no ready endpoint.
+	HealthDown Health = "down"
+	// HealthFlapping means that calls from the API server failed recently, though the last did not.
+	HealthFlapping Health = "flapping"
+	// HealthDegraded means that only direct probes fail.
+	HealthDegraded Health = "degraded"
+	// HealthUnknown means that no recent probe was conclusive.
+	HealthUnknown Health = "unknown"
+	HealthOK      Health = "ok"
+)
+
+// Failing reports whether anything is known to be wrong.
+func (h Health) Failing() bool { return h != HealthOK && h != HealthUnknown }
+
+// WebhookStatus is everything known about one webhook.
+type WebhookStatus struct {
+	ID
+	FailurePolicy  FailurePolicy `json:"failure_policy"`
+	SideEffects    string        `json:"side_effects"`
+	TimeoutSeconds float64       `json:"timeout_seconds"`
+	// Service is zero, and URLHost set, for a URL webhook.
+	Service              ServiceName `json:"service,omitzero"`
+	URLHost              string      `json:"url_host,omitempty"`
+	ConfigurationChanges uint64      `json:"configuration_changes"`
+
+	// ServiceExists is nil for a URL webhook, and until the Service has been looked up.
+	ServiceExists *bool `json:"service_exists,omitempty"`
+	// Endpoints is nil then too, and for an ExternalName Service.
+	Endpoints *EndpointCounts `json:"endpoints,omitempty"`
+
+	Health    Health          `json:"health"`
+	Diagnosis *Diagnosis      `json:"diagnosis,omitempty"`
+	Risks     []RiskFinding   `json:"risks,omitempty"`
+	APIServer RouteStatus     `json:"apiserver"`
+	Direct    RouteStatus     `json:"direct"`
+	Replicas  []ReplicaStatus `json:"replicas,omitempty"`
+	// Errors holds the latest failures, oldest first. They outlive the histories.
+	Errors []ErrorRecord `json:"errors,omitempty"`
+	// SetAside describes requests that the webhook fails on while it answers others. They no longer count.
+	SetAside []string `json:"set_aside,omitempty"`
+
+	// The expiries are of the certificate chain in use, and zero until a direct probe has seen it.
+	ServingExpiry  time.Time `json:"serving_certificate_expiry,omitzero"`
+	CABundleExpiry time.Time `json:"ca_bundle_expiry,omitzero"`
+}
+
+// EndpointCounts counts a Service's replicas by state.
+type EndpointCounts struct {
+	Ready       int `json:"ready"`
+	NotReady    int `json:"not_ready"`
+	Terminating int `json:"terminating"`
+}
+
+// RouteStatus is what one route has shown about one webhook.
+type RouteStatus struct {
+	// Gap is nil while the route covers the webhook.
+	Gap *Gap `json:"uncovered,omitempty"`
+	// Success is the result of the last conclusive probe, and nil once that is stale.
+	Success   *bool     `json:"success,omitempty"`
+	LastProbe time.Time `json:"last_probe,omitzero"`
+	// LatencySeconds is how long the last conclusive probe took.
+	LatencySeconds float64 `json:"latency_seconds"`
+
+	Probes          uint64            `json:"probes"`
+	Failures        uint64            `json:"failures"`
+	Episodes        uint64            `json:"episodes"`
+	RolloutEpisodes uint64            `json:"rollout_episodes"`
+	Errors          map[Class]uint64  `json:"errors,omitempty"`
+	Inconclusive    map[Result]uint64 `json:"inconclusive,omitempty"`
+	Durations       Histogram         `json:"-"`
+
+	// History holds the latest results, oldest first.
+	History []Mark       `json:"history,omitempty"`
+	Request *SentRequest `json:"request,omitempty"`
+}
+
+// DurationBuckets are the upper bounds of a Histogram, in seconds.
+var DurationBuckets = [...]float64{0.01, 0.05, 0.25, 0.5, 1, 2.5, 5, 10, 20, 35}
+
+// Histogram counts durations.
+type Histogram struct {
+	// Buckets is cumulative, and parallel to DurationBuckets.
+	Buckets [len(DurationBuckets)]uint64
+	Count   uint64
+	Sum     float64
+}
+
+// Observe adds one duration.
+func (h *Histogram) Observe(d time.Duration) {
+	h.Count++
+	h.Sum += d.Seconds()
+	for i, bound := range DurationBuckets {
+		if d.Seconds() <= bound {
+			h.Buckets[i]++
+		}
+	}
+}
+
+// Mark is one result in a history.
+type Mark struct {
+	UnixMilli int64   `json:"unix_milli"`
+	Seconds   float32 `json:"seconds"`
+	Result    Result  `json:"result"`
+}
+
+// SentRequest describes the request that a route uses for a webhook.
+type SentRequest struct {
+	// Summary is one line, such as "apply v1/configmaps default/admission-probe".
+	Summary string          `json:"summary"`
+	Object  json.RawMessage `json:"object"`
+}
+
+// ReplicaStatus is what direct probes have shown about one ready replica.
+type ReplicaStatus struct {
+	// Name is the pod's name, else the address.
+	Name     string `json:"name"`
+	Address  string `json:"address"`
+	Probes   uint64 `json:"probes"`
+	Failures uint64 `json:"failures"`
+	History  []Mark `json:"history,omitempty"`
+}
+
+// ErrorRecord is one failure in full.
+type ErrorRecord struct {
+	Time    time.Time `json:"time"`
+	Via     Via       `json:"via"`
+	Replica string    `json:"replica,omitempty"`
+	Class   Class     `json:"class"`
+	Message string    `json:"message"`
+}

@@ -1,0 +1,28 @@
+package model
+
+import (
+	"strings"
+	"unicode"
+)
+
+// MaxText is the most bytes of cluster text that Clean keeps.
+const MaxText = 2048
+
+// Clean makes text from the cluster safe for a terminal or a log line: one line of printable
+// characters, cut to MaxText.
+func Clean(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if b.Len() >= MaxText {
+			b.WriteRune('…')
+			break
+		}
+		switch {
+		case unicode.IsSpace(r):
+			b.WriteByte(' ')
+		case unicode.IsPrint(r):
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
