@@ -1,0 +1,4 @@
+guard:
+  enabled: false
+rbac:
+  unguardedClusterWideWritesRiskClusterAdmin: true

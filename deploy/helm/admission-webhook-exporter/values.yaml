@@ -1,0 +1,254 @@
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+# Labels for every object.
+commonLabels: {}
+
+# No image is published: build one with `make image` and name it here.
+image:
+  registry: ""
+  repository: admission-webhook-exporter
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Replicas probe independently, so each adds its own load.
+replicas: 1
+revisionHistoryLimit: 10
+# The old pod stays until a new one is ready, since a broken webhook may refuse the new one.
+strategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxSurge: 1
+    maxUnavailable: 0
+
+# More flags, such as --probe.interval=1m.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# The namespace for probe objects wherever a webhook's selectors allow it.
+# Defaults to the first of rbac.writeNamespaces where those apply, else the release's.
+probeNamespace: ""
+
+# The configuration file. Edits to it are reloaded without a restart.
+config: {}
+#  exclude: ["*.kyverno.svc*"]
+#  labels: {team: platform}
+
+# A Secret whose key web-config.yaml is an exporter-toolkit web configuration (TLS, basic auth).
+# It is mounted at /etc/admission-webhook-exporter/web, and the kubelet's probes become TCP checks.
+webConfigSecret: ""
+
+serviceAccount:
+  create: true
+  # Defaults to the full name. Share the account with nothing else: the guard refuses its real writes.
+  name: ""
+  annotations: {}
+
+guard:
+  # A ValidatingAdmissionPolicy that refuses each write of the account that is not a dry-run.
+  # It needs Kubernetes 1.30. With it off, write rights are granted only in rbac.writeNamespaces.
+  enabled: true
+
+rbac:
+  create: true
+
+  # Used only with the guard off: the namespaces in which the account may write. Defaults to the release's.
+  # A stolen token can run a pod in each of them, as any service account there.
+  writeNamespaces: []
+  # Used only with the guard off: grants the write rights in the whole cluster.
+  # A stolen token can then run a pod in kube-system, which makes its holder cluster-admin.
+  unguardedClusterWideWritesRiskClusterAdmin: false
+
+  # API groups in which the account may create and patch an object named admission-probe, of any kind.
+  # List only groups that CRDs serve. An aggregated API server need not enforce the guard or honour dry-run.
+  operatorGroups:
+    # Certificates and secrets
+    - acme.cert-manager.io
+    - cert-manager.io
+    - external-secrets.io
+    - trust.cert-manager.io
+    # Cluster API
+    - addons.cluster.x-k8s.io
+    - bootstrap.cluster.x-k8s.io
+    - cluster.x-k8s.io
+    - controlplane.cluster.x-k8s.io
+    - infrastructure.cluster.x-k8s.io
+    - ipam.cluster.x-k8s.io
+    - runtime.cluster.x-k8s.io
+    # Data and storage
+    - elasticsearch.k8s.elastic.co
+    - k8s.mariadb.com
+    - kibana.k8s.elastic.co
+    - longhorn.io
+    - postgresql.cnpg.io
+    - rabbitmq.com
+    - snapshot.storage.k8s.io
+    # Knative and Tekton
+    - autoscaling.internal.knative.dev
+    - eventing.knative.dev
+    - messaging.knative.dev
+    - networking.internal.knative.dev
+    - serving.knative.dev
+    - sources.knative.dev
+    - tekton.dev
+    - triggers.tekton.dev
+    # Meshes and networking
+    - configuration.konghq.com
+    - elbv2.k8s.aws
+    - extensions.istio.io
+    - gateway.networking.k8s.io
+    - kuma.io
+    - linkerd.io
+    - metallb.io
+    - networking.istio.io
+    - policy.linkerd.io
+    - security.istio.io
+    - telemetry.istio.io
+    # Observability
+    - jaegertracing.io
+    - monitoring.coreos.com
+    - opentelemetry.io
+    - operator.victoriametrics.com
+    # Policy
+    - capsule.clastix.io
+    - constraints.gatekeeper.sh
+    - kyverno.io
+    - mutations.gatekeeper.sh
+    - policies.kyverno.io
+    - policy.sigstore.dev
+    # Rancher
+    - auditlog.cattle.io
+    - catalog.cattle.io
+    - management.cattle.io
+    - provisioning.cattle.io
+    - rke-machine-config.cattle.io
+    # Scaling
+    - autoscaling.k8s.io
+    - eventing.keda.sh
+    - karpenter.sh
+    - keda.sh
+    # Workloads
+    - apps.kruise.io
+    - batch.volcano.sh
+    - jobset.x-k8s.io
+    - kubeflow.org
+    - kubevirt.io
+    - kueue.x-k8s.io
+    - leaderworkerset.x-k8s.io
+    - policy.kruise.io
+    - ray.io
+    - scheduling.volcano.sh
+    - serving.kserve.io
+    - sparkoperator.k8s.io
+    - trainer.kubeflow.org
+    - workload.codeflare.dev
+
+  # More rules, bound wherever the other write rights are. `admission-webhook-exporter rbac --output=values` prints them.
+  # The chart refuses a rule that would open a way round the guard.
+  extraRules: []
+
+  aggregation:
+    # Also grants the rules of every ClusterRole labelled admission-webhook-exporter/aggregate-to-probe: "true",
+    # wherever the other write rights are. The chart cannot check those rules.
+    enabled: false
+
+podLabels: {}
+podAnnotations: {}
+# Opts out of Istio, Linkerd, Kuma and Consul. An injector is a webhook, and a sidecar would alter direct probes.
+disableMeshSidecars: true
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# There is no CPU limit, because throttling would show as webhook latency.
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# Timings only: the chart sets the handlers. Liveness is patient, since a restart forgets the history.
+livenessProbe:
+  periodSeconds: 20
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 3
+
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Defaults to a preference for one replica a node.
+affinity: {}
+topologySpreadConstraints: []
+
+service:
+  type: ClusterIP
+  port: 10480
+  labels: {}
+  annotations: {}
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics port and status page. Empty admits all.
+  ingressFrom: []
+  # Egress rules. Empty leaves egress alone. They must admit DNS, the API server and, for direct probes, the webhooks.
+  egress: []
+
+flowSchema:
+  # Gives probes their own priority level, so that hanging ones hold no seats that other controllers need.
+  enabled: false
+  matchingPrecedence: 1000
+  concurrencyShares: 10
+
+serviceMonitor:
+  enabled: false
+  # Defaults to the release's.
+  namespace: ""
+  additionalLabels: {}
+  # The scrape's job label. The bundled rules and dashboards select this value.
+  job: admission-webhook-exporter
+  interval: 30s
+  scrapeTimeout: 10s
+  scheme: http
+  tlsConfig: {}
+  basicAuth: {}
+  relabelings: []
+  metricRelabelings: []
+
+# The mixin's alerts and recording rules.
+prometheusRule:
+  enabled: false
+  namespace: ""
+  additionalLabels: {}
+
+# The mixin's dashboards, one ConfigMap each, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}

@@ -1,0 +1,48 @@
+# Rendered from the chart by 'make deploy'. Do not edit.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: admission-webhook-exporter-read
+  labels:
+    app.kubernetes.io/instance: admission-webhook-exporter
+    app.kubernetes.io/name: admission-webhook-exporter
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, services]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  # To keep probes away from aggregated APIs.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  # To tell whether the guard is in place.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: admission-webhook-exporter-read
+  labels:
+    app.kubernetes.io/instance: admission-webhook-exporter
+    app.kubernetes.io/name: admission-webhook-exporter
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: admission-webhook-exporter-read
+subjects:
+  - kind: ServiceAccount
+    name: "admission-webhook-exporter"
+    namespace: "admission-webhook-exporter"

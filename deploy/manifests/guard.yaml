@@ -1,0 +1,45 @@
+# Rendered from the chart by 'make deploy'. Do not edit.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: admission-webhook-exporter
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/instance: admission-webhook-exporter
+    app.kubernetes.io/name: admission-webhook-exporter
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        operations: ["*"]
+        resources: ["*/*"]
+    # These ask who the account is and what it may do. They store nothing.
+    excludeResourceRules:
+      - apiGroups: [authentication.k8s.io, authorization.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [selfsubjectreviews, selfsubjectaccessreviews, selfsubjectrulesreviews]
+  matchConditions:
+    - name: is-the-exporter
+      expression: request.userInfo.username == "system:serviceaccount:admission-webhook-exporter:admission-webhook-exporter"
+  validations:
+    - expression: has(request.dryRun) && request.dryRun
+      reason: Forbidden
+      message: the exporter's account may only send dry-run requests
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: admission-webhook-exporter
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/instance: admission-webhook-exporter
+    app.kubernetes.io/name: admission-webhook-exporter
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: admission-webhook-exporter
+  validationActions: [Deny]
