@@ -44,7 +44,7 @@ var inertness = ranked(map[int][]string{
 		"services", "limitranges", "resourcequotas", "persistentvolumeclaims", "horizontalpodautoscalers.autoscaling",
 		"poddisruptionbudgets.policy", "ingresses.networking.k8s.io", "networkpolicies.networking.k8s.io",
 		"clusterroles.rbac.authorization.k8s.io", "resourceclaims.resource.k8s.io", "csistoragecapacities.storage.k8s.io",
-		"leasecandidates.coordination.k8s.io",
+		"leasecandidates.coordination.k8s.io", "podcertificaterequests.certificates.k8s.io",
 	},
 	workloadInertness: {
 		"deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "replicationcontrollers",
