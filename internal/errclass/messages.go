@@ -2,6 +2,7 @@ package errclass
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -91,19 +92,16 @@ func isDecodeError(text string) bool {
 	return ok || strings.HasPrefix(text, "v") && fieldPath.MatchString(text)
 }
 
-// Openings lists the phrases with which a message that Parse knows can start, other than with an
-// object's name or with the API server's mark of an internal error.
-func Openings() []string {
-	openings := append([]string{failedCalling, failedCallingV1, namedWebhook, conversion}, patchErrors...)
-	return appendPhrases(openings, serverMessages)
-}
+// ServerOpenings lists the phrases that open the known messages which name no webhook and no object.
+func ServerOpenings() []string { return appendPhrases(nil, serverMessages) }
 
 // Phrases lists the wording that Parse and Classify look for, so that a caller can repair text in
 // which line breaks have split it.
 func Phrases() []string {
-	all := append(Openings(), internalError, deniedRequest, noDryRun, modifiedNothing, isForbidden, isInvalid, notFound,
+	all := append(ServerOpenings(), failedCalling, failedCallingV1, namedWebhook, conversion, internalError,
+		deniedRequest, noDryRun, modifiedNothing, isForbidden, isInvalid, notFound,
 		failedToCall, statusCode, "jsonpatch", "namespaces", "service", `Post "https://`, "Post https://")
-	all = append(append(append(all, decodeErrors...), goErrorOpenings...), statusPhrases...)
+	all = slices.Concat(all, patchErrors, decodeErrors, goErrorOpenings, statusPhrases)
 	all = appendPhrases(all, forbiddenReasons)
 	return appendPhrases(appendPhrases(appendPhrases(all, answerErrors), transportErrors), vagueTransportErrors)
 }

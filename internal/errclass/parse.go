@@ -98,7 +98,8 @@ func Parse(message string) Finding {
 	if f, ok := objectRefusal(text); ok {
 		return f
 	}
-	if isBadPatch(text, internal) {
+	// The client's own bad patch or body is a bad request. Only a webhook's is an internal error.
+	if internal && isBadPatch(text) {
 		return Finding{Type: BadPatch, Class: model.ClassBadPatch, Detail: text}
 	}
 	// Field management and storage wrap a conversion failure in many ways.
@@ -139,7 +140,7 @@ func objectRefusal(text string) (Finding, bool) {
 		return Finding{}, false
 	}
 	subject, rest := text[:end], text[end:]
-	if strings.HasPrefix(rest, ` "`) {
+	if !strings.HasPrefix(rest, " is ") && !strings.HasPrefix(rest, " in ") {
 		_, rest = cutName(rest[1:])
 	}
 	switch {
@@ -150,7 +151,7 @@ func objectRefusal(text string) (Finding, bool) {
 			return Finding{Type: RBAC, Detail: text}, true
 		}
 		// A list of several reasons is bracketed.
-		return Finding{Type: byPrefix(strings.TrimPrefix(reason, "["), forbiddenReasons, Unknown), Detail: reason}, true
+		return Finding{Type: byPrefix(strings.TrimLeft(reason, "[ "), forbiddenReasons, Unknown), Detail: reason}, true
 	case strings.HasPrefix(rest, isInvalid):
 		return Finding{Type: Invalid, Detail: strings.TrimLeft(rest[len(isInvalid):], ": ")}, true
 	case strings.HasPrefix(rest, notFound) && (subject == "namespaces" || subject == "namespace"):
@@ -161,10 +162,7 @@ func objectRefusal(text string) (Finding, bool) {
 	return Finding{}, false
 }
 
-func isBadPatch(text string, internal bool) bool {
-	if _, ok := cutAnyPrefix(strings.TrimPrefix(text, "jsonpatch "), patchErrors...); ok {
-		return true
-	}
-	// A request body that doesn't decode is a bad request. Only a mutated one is an internal error.
-	return internal && isDecodeError(text)
+func isBadPatch(text string) bool {
+	_, ok := cutAnyPrefix(strings.TrimPrefix(text, "jsonpatch "), patchErrors...)
+	return ok || isDecodeError(text)
 }

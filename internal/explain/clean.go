@@ -1,0 +1,59 @@
+package explain
+
+import (
+	"html"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+var (
+	ansiCode = regexp.MustCompile(`\x1b(\[[0-9;:?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\))`)
+	// gutter is a line break with the indentation, quote marks and box sides around it.
+	gutter = regexp.MustCompile(`[ \t|\x{2500}-\x{257f}]*\n[ \t|>#\x{2500}-\x{257f}]*`)
+	// splitEscape is an escape that a line break cut in two.
+	splitEscape = regexp.MustCompile(`(\\(?:u[0-9a-fA-F]{0,3})?)\n`)
+	// escape takes any number of backslashes, since each logger on the way doubles them.
+	escape       = regexp.MustCompile(`\\+(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrt]|[ -/:-@\[\]-` + "`" + `{-~])`)
+	markdownLink = regexp.MustCompile(`\[([^\[\]]+)\]\n?\([^() ]+\)`)
+	angleLink    = regexp.MustCompile(`<(?:https?://[^<>| ]+\|([^<> ]+)|(https?://[^<> ]+))>`)
+	doubledQuote = regexp.MustCompile(`""([^" ,:]|[^" ,:][^" ]*[^" ,:])""`) // CSV
+	punctuation  = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "«", `"`, "»", `"`, "‘", "'", "’", "'", "`", "", "**", "")
+	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	spaces       = regexp.MustCompile(`  +`)
+)
+
+// clean undoes what terminals, loggers, chat and Markdown do to a message, all but its line breaks.
+func clean(text string) string {
+	text = plainLines(text)
+	text = splitEscape.ReplaceAllString(text, "$1")
+	text = escape.ReplaceAllStringFunc(text, unescape)
+	text = punctuation.Replace(plainLines(html.UnescapeString(text)))
+	text = markdownLink.ReplaceAllString(text, "$1")
+	text = angleLink.ReplaceAllString(text, "$1$2")
+	text = doubledQuote.ReplaceAllString(text, `"$1"`)
+	return spaces.ReplaceAllString(text, " ")
+}
+
+// plainLines leaves printable text, tabs and bare line breaks.
+func plainLines(text string) string {
+	text = strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n', r == '\t', unicode.IsPrint(r):
+			return r
+		case unicode.IsSpace(r):
+			return ' '
+		}
+		return -1
+	}, lineEnds.Replace(ansiCode.ReplaceAllString(text, "")))
+	return gutter.ReplaceAllString("\n"+text+"\n", "\n")
+}
+
+func unescape(sequence string) string {
+	code := strings.TrimLeft(sequence, `\`)
+	if r, _, _, err := strconv.UnquoteChar(`\`+code, '"'); err == nil {
+		return string(r)
+	}
+	return code
+}
