@@ -1,0 +1,108 @@
+function(q, g)
+  local scope = q.list([g.inCluster, 'webhook=~"$webhook"']);
+  local expr(template) = q.expr(template, {
+    scope: scope,
+    raw: q.list([q.sel, scope]),
+    own: q.list([q.sel, g.inCluster]),
+    api: q.list([q.apiserverSelector, g.inCluster, 'name=~"$webhook"']),
+    state: 'webhook:admission_webhook_state:max{%s}' % scope,
+  });
+  local count(title, description, condition, alarm) =
+    g.stat(title, description, g.query(expr('sum(%(state)s ' + condition + ')')), alarm=alarm);
+  local rowLinks = g.webhookLink(function(label) '__data.fields.' + label);
+
+  g.dashboard(
+    q.dashboardUIDs.fleet,
+    'Admission webhooks / Fleet',
+    'The state, coverage and risks of every admission webhook.',
+    [g.variable('webhook', 'webhook', 'admission_webhook_info{%s}' % q.list([q.sel, g.inCluster]), all=true)],
+    [
+      g.stat('Webhooks', 'Mutating and validating webhooks that the exporter knows.', g.query(expr('count(%(state)s)'))),
+      count('Down', 'The last call from the API server failed, or there is no Service or ready endpoint.', '== bool 4', 'red'),
+      count('Flapping', 'At least %(flappingEpisodes)d failure episodes in %(flappingWindow)s on one route, rollouts aside.' % q, '== bool 3', 'orange'),
+      count('Degraded', 'Direct probes fail, or a recent failure is still diagnosed.', '== bool 2', 'yellow'),
+      count('Unknown', 'No recent probe was conclusive.', '== bool 1', 'blue'),
+      g.stat(
+        'Exporters probing',
+        'Exporter replicas that are scraped, not stalled, and in touch with the API server.',
+        g.query(expr('count(up{%(own)s} == 1 %(unlessStale)s) or vector(0)')),
+      ),
+
+      // Prometheus sorts a range's series by their labels, and _rank comes before any other label.
+      g.timeline(
+        'State, worst first',
+        'Ordered by the worst state in the time range. Click a row to open that webhook.',
+        g.query(expr(|||
+          %(state)s
+          * on (%(webhook)s) group_left (_rank)
+          count_values by (%(webhook)s) ("_rank", 4 - max_over_time(%(state)s[$__range] @ end()))
+        |||), (if q.cluster == '' then '' else '{{%s}} ' % q.cluster) + '{{webhook}} ({{kind}})'),
+        g.states,
+        height=14,
+        links=g.webhookLink(function(label) '__field.labels.' + label),
+      ),
+
+      g.table(
+        'Diagnoses',
+        'Where the fault of each unhealthy webhook lies. Empty when all is well.',
+        expr('group by (%(webhook)s, cause) (webhook_cause:admission_webhook_diagnosis:group{%(scope)s})'),
+        links=rowLinks,
+      ),
+      g.table(
+        'Lowest availability',
+        'The share of the time range in which the last probe had been answered. It is weighted by time, not by probe.',
+        expr('sort(bottomk(20, avg_over_time(webhook_via:admission_webhook_availability:ratio{%(scope)s}[$__range])))'),
+        'availability',
+        'percentunit',
+        links=rowLinks,
+      ),
+
+      g.graph(
+        'Coverage',
+        'The share of webhooks that each route reaches.',
+        [g.query(expr('avg by (via) (max by (%(webhook)s, via) (admission_webhook_covered{%(raw)s}))'), '{{via}}')],
+        'percentunit',
+        width=8,
+      ),
+      g.table(
+        'Coverage gaps',
+        'Why a route does not reach a webhook. The plan command gives the fix.',
+        expr('group by (%(webhook)s, via, reason) (admission_webhook_uncovered_reason{%(raw)s})'),
+        width=16,
+        links=rowLinks,
+      ),
+
+      g.table(
+        'Risks',
+        'Configurations that can hurt the cluster. Risks accepted in the configuration file are left out.',
+        expr('group by (%(webhook)s, risk) (admission_webhook_risk{%(raw)s})'),
+        links=rowLinks,
+      ),
+      g.table(
+        'Certificates ending soonest',
+        'Time left on the certificates that direct probes have seen.',
+        expr('sort(bottomk(20, min by (%(webhook)s, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{%(raw)s}) - time()))'),
+        'time left',
+        's',
+        links=rowLinks,
+      ),
+
+      g.graph(
+        'Failed calls counted by the API server',
+        'Real traffic and probes together. Empty unless Prometheus scrapes the API server and a call has failed.',
+        [g.query(expr(|||
+          topk(10, sum by (name) (
+            rate(apiserver_admission_webhook_rejection_count{%(api)s, error_type="calling_webhook_error"}[$__rate_interval])
+            or rate(apiserver_admission_webhook_fail_open_count{%(api)s}[$__rate_interval])
+          ))
+        |||), '{{name}}')],
+        'reqps',
+      ),
+      g.graph(
+        'Probe load',
+        'Requests that the exporters send, by route and trigger.',
+        [g.query(expr('sum by (via, trigger) (rate(admission_webhook_exporter_requests_total{%(own)s}[$__rate_interval]))'), '{{via}} {{trigger}}')],
+        'reqps',
+      ),
+    ],
+  )

@@ -1,0 +1,5 @@
+.PHONY: mixin
+
+# Rewrites mixin/generated from the jsonnet source.
+mixin:
+	go run ./internal/mixintest/generate

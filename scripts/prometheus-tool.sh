@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Prints the path of prometheus, promtool, alertmanager or amtool, fetching it into .bin/ if need be.
+# It installs no package and starts no service.
+set -euo pipefail
+
+prometheus_version=v0.316.0
+alertmanager_version=v0.28.1 # v0.35.0 does not build: its module lacks the web assets
+
+name=${1:-}
+case $name in
+  prometheus | promtool) package=prometheus debian_name=$name ;;
+  alertmanager) package=prometheus-alertmanager debian_name=$package ;;
+  amtool) package=prometheus-alertmanager debian_name=$name ;;
+  *)
+    echo "usage: $0 prometheus|promtool|alertmanager|amtool" >&2
+    exit 2
+    ;;
+esac
+
+bin=$(cd "$(dirname "$0")/.." && pwd)/.bin
+
+for found in "$(command -v "$name" || true)" "$(command -v "$debian_name" || true)" "$bin/$name"; do
+  if [[ -x $found ]]; then
+    echo "$found"
+    exit
+  fi
+done
+
+# Tests call this in parallel, so each call works in its own directory and renames the result into place.
+mkdir -p "$bin"
+work=$(mktemp -d "$bin/fetch.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+from_debian() {
+  command -v apt-get >/dev/null || return
+  if ! apt-get -qq download "$package"; then
+    # Private package lists need no root, and no lock that a parallel call could hold.
+    local private=(-o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache")
+    mkdir -p lists/partial cache
+    apt-get -qq "${private[@]}" update && apt-get -qq "${private[@]}" download "$package" || return
+  fi
+  dpkg -x ./*.deb root && mv "root/usr/bin/$debian_name" "$name"
+}
+
+from_source() {
+  if [[ $package == prometheus-alertmanager ]]; then
+    GOBIN=$work go install "github.com/prometheus/alertmanager/cmd/$name@$alertmanager_version"
+    return
+  fi
+  # `go install` refuses a module with replace lines, so build it as a dependency.
+  go mod init fetch
+  go get "github.com/prometheus/prometheus/cmd/$name@$prometheus_version"
+  go build -o "$name" "github.com/prometheus/prometheus/cmd/$name"
+}
+
+echo "fetching $name into $bin" >&2
+from_debian >&2 || from_source >&2
+mv "$name" "$bin/$name"
+echo "$bin/$name"
