@@ -20,6 +20,7 @@ type Backend interface {
 	Behave(replica.Behaviour)
 	BehaveAt(path string, b replica.Behaviour)
 	Calls() replica.Calls
+	Forget()
 }
 
 // Webhook describes a webhook of either kind. Only Name, Backend and Rules are needed.

@@ -77,7 +77,9 @@ func (p *Process) ExitCode() int {
 
 // Kill ends the process at once, if it still runs, and waits for it.
 func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill() // It fails only when the process has ended.
+	if !p.Exited() {
+		_ = kill(p.cmd.Process) // It fails only when the process has just ended.
+	}
 	<-p.done
 }
 
