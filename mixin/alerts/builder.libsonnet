@@ -17,9 +17,10 @@ function(q) {
 
   // An alert that reads its own state can have a lower bar for going on than for starting.
   // keep_firing_for cannot, and older PrometheusRule CRDs drop that field.
-  firing(names):: 'ALERTS{alertname%s"%s", alertstate="firing"}' % [
+  firing(names, state='firing'):: 'ALERTS{alertname%s"%s", alertstate="%s"}' % [
     if std.length(names) == 1 then '=' else '=~',
     std.join('|', [prefix + name for name in names]),
+    state,
   ],
 
   // Adds the Service's labels to a condition on webhooks, and keeps those with the failure policy.

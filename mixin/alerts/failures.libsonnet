@@ -2,9 +2,8 @@
 function(q, a)
   local episodes(via) = 'webhook_via:admission_webhook_failure_episodes:window{via=~"%s"}' % via;
   local wasDown = 'max_over_time(webhook:admission_webhook_down:group[%ds])' % (q.seconds(q.downHold) + q.seconds(q.scrapeInterval));
-  local directFails(window) =
-    'min_over_time(admission_webhook_probe_success{%s, via="direct"}[%s]) == 0 %s' % [q.sel, window, q.unlessStale];
-  local directFailsNow = 'admission_webhook_probe_success{%(sel)s, via="direct"} == 0 %(unlessStale)s' % q;
+  local direct = 'webhook_via:admission_webhook_probe_success:min{via="direct"}';
+  local directFailed = 'min_over_time(%s[%s]) == 0' % [direct, q.downHold];
   local recurring(counter) = {
     often: '%s >= %d' % [q.rises(counter, q.recurringWindow), q.recurringScrapes],
     lately: q.rises(counter, q.recurringPause) + ' > 0',
@@ -135,16 +134,16 @@ function(q, a)
       'FailingOpen',
       a.about(|||
         webhook:admission_webhook_down:group
-        or (%(directFailsNow)s)
+        or %(direct)s == 0
         or %(episodes)s >= %(flappingEpisodes)d
         or %(replicaFailing)s
         or (
-          (%(wasDown)s or (%(directFailed)s) or %(episodes)s > 1)
+          (%(wasDown)s or %(directFailed)s or %(episodes)s > 1)
           and on (%(webhook)s) %(firing)s
         )
       |||, {
-        directFailsNow: directFailsNow,
-        directFailed: directFails(q.downHold),
+        direct: direct,
+        directFailed: directFailed,
         episodes: episodes('apiserver|direct'),
         wasDown: wasDown,
         replicaFailing: a.firing(['ReplicaFailing']),
@@ -159,15 +158,17 @@ function(q, a)
       'DirectProbesFailing',
       a.about(|||
         (
-          (%(directFailsNow)s)
-          or %(episodes)s >= %(flappingEpisodes)d
-          or (((%(directFailed)s) or %(episodes)s > 1) and on (%(webhook)s) %(firing)s)
+          %(direct)s == 0
+          or (%(episodes)s >= %(flappingEpisodes)d unless on (%(webhook)s) (%(replicaPending)s or last_over_time(%(replicaFailing)s[%(flappingWindow)s])))
+          or ((%(directFailed)s or %(episodes)s > 1) and on (%(webhook)s) %(firing)s)
         )
-        unless on (%(webhook)s) %(others)s
+        unless on (%(webhook)s) (webhook:admission_webhook_down:group or %(others)s)
       |||, {
-        directFailsNow: directFailsNow,
-        directFailed: directFails(q.downHold),
+        direct: direct,
+        directFailed: directFailed,
         episodes: episodes('direct'),
+        replicaPending: a.firing(['ReplicaFailing'], 'pending'),
+        replicaFailing: a.firing(['ReplicaFailing']),
         firing: a.firing(['DirectProbesFailing']),
         others: a.firing(['Down', 'Flapping', 'ReplicaFailing']),
       }, 'Fail'),

@@ -42,20 +42,21 @@ function(config) config {
     unless max by (%(exporter)s) (admission_webhook_covered{%(sel)s}) == 0
   |||),
 
-  // Exporters whose series describe the past: cut off from the API server, or stalled.
+  // Exporters whose series describe the past: cut off from the API server, or stalled. The one-minute
+  // test finds a stall before a frozen blip can page; the longer one also works with slow or missing scrapes.
   stale: q.expr(|||
     group by (%(exporter)s) (admission_webhook_exporter_apiserver_up{%(sel)s} == 0)
     or
     group by (%(exporter)s) (
-      admission_webhook_exporter_snapshot_timestamp_seconds{%(sel)s}
-      unless changes(admission_webhook_exporter_snapshot_timestamp_seconds{%(sel)s}[%(downFor)s]) > 0
+      (%(snapshot)s unless changes(%(snapshot)s[%(downFor)s]) > 0)
+      or (changes(%(snapshot)s[1m]) == 0 and count_over_time(%(snapshot)s[1m]) > 1)
     )
     or
     (
       %(idle)s
-      unless on (%(exporter)s) admission_webhook_exporter_snapshot_timestamp_seconds{%(sel)s}
+      unless on (%(exporter)s) %(snapshot)s
     )
-  |||),
+  |||, { snapshot: 'admission_webhook_exporter_snapshot_timestamp_seconds{%(sel)s}' % q }),
 
   unlessStale: 'unless on (%(exporter)s) instance:admission_webhook_exporter_stale:group' % q,
 

@@ -2,22 +2,10 @@
   local q = (import '../lib/promql.libsonnet')($._config),
   local record(name, template, fragments={}) = { record: name, expr: q.expr(template, fragments) },
 
-  // The episodes that each exporter counted in one scrape interval.
-  //  - After a reset, or in a new series, only a young process's first episode is known to be new.
-  //  - A process that starts in the middle of a known outage counts it again, so that one is dropped.
-  local newEpisodes = q.expr(|||
-    (
-      %(episodes)s - last_over_time(%(episodes)s[%(flappingWindow)s] offset %(scrapeInterval)s) >= 0
-      or
-      (%(episodes)s == 1 unless ignoring (rollout) admission_webhook_probes_total{%(sel)s} > 50)
-    )
-    unless
-    (
-      %(episodes)s == 1
-      and ignoring (rollout) admission_webhook_probe_failures_total{%(sel)s} == admission_webhook_probes_total{%(sel)s}
-      and on (%(webhook)s, via) last_over_time(admission_webhook_probe_success{%(sel)s}[%(flappingWindow)s] offset %(scrapeInterval)s) == 0
-    )
-  |||, { episodes: 'admission_webhook_failure_episodes_total{%(sel)s, rollout="false"}' % q }),
+  // What a rule recorded in the last evaluation, however long ago within `memory` that was.
+  local previous(name, memory) = 'last_over_time(%s[%s] offset 1ms)' % [name, memory],
+
+  local episodes = 'admission_webhook_failure_episodes_total{%(sel)s, rollout="false"}' % q,
 
   // increase() would miss the failure that created a class's series.
   local leadingClass(window) = q.expr(|||
@@ -48,17 +36,42 @@
           isDown: q.down('instance:admission_webhook_exporter_stale:group'),
         }),
 
-        // Replicas see the same episodes, so they are never summed. The first count is the most that
-        // one exporter saw. The second follows the webhook from a replaced pod to its successor.
-        record('webhook_via:admission_webhook_failure_episodes:window', |||
-          floor(max by (%(webhook)s, via) (sum_over_time((
-            %(newEpisodes)s
-            or
-            avg by (%(webhook)s, via) (
-              %(newEpisodes)s
+        // The episodes that each exporter counted since the last evaluation. increase() would extrapolate.
+        //  - After a reset, or in a new series, only a young process's first episode is known to be new.
+        //  - A process that starts in the middle of a known outage counts it again, so that one is dropped.
+        record('instance_webhook_via:admission_webhook_failure_episodes:new', |||
+          max by (%(route)s) (
+            (
+              %(episodes)s - on (%(route)s) group_left () %(previous)s >= 0
+              or
+              (%(episodes)s == 1 unless on (%(route)s) admission_webhook_probes_total{%(sel)s} > 50)
             )
-          )[%(flappingWindow)s:%(scrapeInterval)s])))
-        |||, { newEpisodes: newEpisodes }),
+            unless
+            (
+              %(episodes)s == 1
+              and on (%(route)s) admission_webhook_probe_failures_total{%(sel)s} == admission_webhook_probes_total{%(sel)s}
+              and on (%(webhook)s, via) last_over_time(admission_webhook_probe_success{%(sel)s}[%(flappingWindow)s] offset %(scrapeInterval)s) == 0
+            )
+          )
+        |||, {
+          route: q.list([q.webhook, 'via', 'job', 'instance']),
+          episodes: episodes,
+          previous: 'max by (%s, via, job, instance) (%s)'
+                    % [q.webhook, previous('instance_webhook_via:admission_webhook_failure_episodes:seen', q.flappingWindow)],
+        }),
+        record('instance_webhook_via:admission_webhook_failure_episodes:seen', 'max by (%s, via, job, instance) (%s)' % [q.webhook, episodes]),
+        record('webhook_via:admission_webhook_failure_episodes:new_avg', |||
+          avg by (%(webhook)s, via) (instance_webhook_via:admission_webhook_failure_episodes:new)
+        |||),
+
+        // Replicas see the same episodes, so they are never summed. The first count is the most that one
+        // exporter saw. The second follows the webhook from a replaced pod to its successor; 0.01 absorbs its rounding.
+        record('webhook_via:admission_webhook_failure_episodes:window', |||
+          floor(0.01 + max by (%(webhook)s, via) (
+            sum_over_time(instance_webhook_via:admission_webhook_failure_episodes:new[%(flappingWindow)s])
+            or sum_over_time(webhook_via:admission_webhook_failure_episodes:new_avg[%(flappingWindow)s])
+          ))
+        |||),
 
         record('webhook_cause:admission_webhook_diagnosis:group', |||
           group by (%(webhook)s, cause) (admission_webhook_diagnosis{%(sel)s} == 1 %(unlessStale)s)
@@ -82,11 +95,12 @@
           %(earlier)s
         |||, { recent: leadingClass(q.recentWindow), earlier: leadingClass(q.flappingWindow) }),
 
-        // Each scrape weighs the same, so follow-up probes during a fault don't skew it.
+        // Each evaluation weighs the same, so follow-up probes during a fault don't skew availability.
+        record('webhook_via:admission_webhook_probe_success:min', |||
+          min by (%(webhook)s, via) (admission_webhook_probe_success{%(sel)s} %(unlessStale)s)
+        |||),
         record('webhook_via:admission_webhook_availability:ratio', |||
-          avg_over_time(
-            min by (%(webhook)s, via) (admission_webhook_probe_success{%(sel)s} %(unlessStale)s)
-          [%(recentWindow)s:%(scrapeInterval)s])
+          avg_over_time(webhook_via:admission_webhook_probe_success:min[%(recentWindow)s])
         |||),
 
         // Direct where there is any, because a probe through the API server times the whole chain.
@@ -105,7 +119,7 @@
 
         // The time a certificate had left when it replaced the last one, or +Inf if it looks long-lived
         // and no rotation has been seen. The rule carries its own value forward, which spares reading
-        // days of samples. It must run before the next rule, whose previous value it compares with.
+        // days of samples.
         record('webhook_certificate:admission_webhook_certificate_lifetime_seconds:estimate', |||
           (%(expiry)s > %(previous)s) - time()
           or
@@ -119,7 +133,7 @@
           %(expiry)s + Inf
         |||, {
           expiry: expiry,
-          previous: 'last_over_time(webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min[1h])',
+          previous: previous('webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min', '1h'),
           shortLived: q.seconds(q.certificateShortLived),
         }),
         record('webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min', expiry),
@@ -132,9 +146,9 @@
             3 * group by (%(webhook)s) (webhook_via:admission_webhook_failure_episodes:window >= %(flappingEpisodes)d)
             or 2 * group by (%(webhook)s) (
               webhook_cause:admission_webhook_diagnosis:group
-              or (admission_webhook_probe_success{%(sel)s} == 0 %(unlessStale)s)
+              or webhook_via:admission_webhook_probe_success:min == 0
             )
-            or 0 * group by (%(webhook)s) (admission_webhook_probe_success{%(sel)s} %(unlessStale)s)
+            or 0 * group by (%(webhook)s) (webhook_via:admission_webhook_probe_success:min)
             or group by (%(webhook)s) (webhook:admission_webhook_info:group)
           )
           and on (%(webhook)s) webhook:admission_webhook_info:group
