@@ -18,7 +18,7 @@ const (
 var (
 	// opening matches where a message of the API server can start. What tools put before it does not.
 	opening = regexp.MustCompile(call + `|[Aa]dmission webhook ` + name + ` |conversion webhook for |Internal error occurred: |` +
-		`[\w.]+ (?:` + name + ` |[\w-]+ )?is forbidden:|[A-Z][\w.]+ (?:"[^" ]*"|[\w.-]+) is invalid: |namespaces ` + name + ` not found`)
+		`[\w.]+ (?:` + name + ` |[\w-]+ )?is forbidden:|[\w.]+ (?:"[^" ]*"|[\w.-]+) is invalid: |namespaces ` + name + ` not found`)
 	nextCall = regexp.MustCompile(`(?:Internal error occurred: )*` + call)
 	// fragment matches the rest of a failed call whose start was cut off.
 	fragment     = regexp.MustCompile(`failed to call webhook: |failed calling webhook: `)
