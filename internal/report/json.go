@@ -1,0 +1,73 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+type document struct {
+	Time time.Time `json:"time"`
+	// Error is why the webhooks could not be checked.
+	Error    string               `json:"error,omitempty"`
+	Summary  map[model.Health]int `json:"summary"`
+	Webhooks []row                `json:"webhooks"`
+}
+
+// row has the table's columns, which are always present, and then the details that there are.
+type row struct {
+	model.ID
+	FailurePolicy  model.FailurePolicy   `json:"failure_policy"`
+	Endpoints      *model.EndpointCounts `json:"endpoints"`
+	Result         model.Health          `json:"result"`
+	Class          model.Class           `json:"class"`
+	LatencySeconds *float64              `json:"latency_seconds"`
+	Cause          model.Cause           `json:"cause"`
+	Risks          []model.Risk          `json:"risks"`
+	Covered        bool                  `json:"covered"`
+
+	Service       model.ServiceName        `json:"service,omitzero"`
+	ServiceExists *bool                    `json:"service_exists,omitempty"`
+	URLHost       string                   `json:"url_host,omitempty"`
+	Diagnosis     *model.Diagnosis         `json:"diagnosis,omitempty"`
+	LastError     *model.ErrorRecord       `json:"last_error,omitempty"`
+	Uncovered     map[model.Via]*model.Gap `json:"uncovered,omitempty"`
+	SetAside      []string                 `json:"set_aside,omitempty"`
+	RiskDetails   []model.RiskFinding      `json:"risk_details,omitempty"`
+}
+
+// JSON writes one object, whose `webhooks` are worst first.
+func JSON(w io.Writer, s *model.Snapshot) error {
+	d := document{Time: s.Time, Error: whyUnchecked(s), Summary: map[model.Health]int{}, Webhooks: []row{}}
+	for _, c := range Summarize(s.Webhooks).ByHealth {
+		d.Summary[c.Health] = c.Webhooks
+	}
+	for _, webhook := range WorstFirst(s.Webhooks) {
+		d.Webhooks = append(d.Webhooks, newRow(webhook))
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(d)
+}
+
+func newRow(w *model.WebhookStatus) row {
+	r := row{
+		ID: w.ID, FailurePolicy: w.FailurePolicy, Endpoints: w.Endpoints, Result: Result(w), LatencySeconds: latencySeconds(w),
+		Cause: cause(w), Risks: OpenRisks(w), Covered: covered(w),
+		Service: w.Service, ServiceExists: w.ServiceExists, URLHost: w.URLHost, Diagnosis: w.Diagnosis, LastError: lastError(w),
+		Uncovered: map[model.Via]*model.Gap{}, SetAside: w.SetAside, RiskDetails: w.Risks,
+	}
+	if r.LastError != nil {
+		r.Class = r.LastError.Class
+	}
+	if w.APIServer.Gap != nil {
+		r.Uncovered[model.ViaAPIServer] = w.APIServer.Gap
+	}
+	if w.Direct.Gap != nil {
+		r.Uncovered[model.ViaDirect] = w.Direct.Gap
+	}
+	return r
+}

@@ -1,0 +1,168 @@
+package report
+
+import (
+	"bytes"
+	"flag"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// webhook is covered through the API server, unless a reason is given.
+func webhook(name string, policy model.FailurePolicy, health model.Health, reason model.Reason, risks ...model.RiskFinding) *model.WebhookStatus {
+	w := &model.WebhookStatus{
+		ID: model.ID{Kind: model.Validating, Configuration: "policy", Name: name}, FailurePolicy: policy, Health: health, Risks: risks,
+		Direct: model.RouteStatus{Gap: &model.Gap{Reason: model.ReasonDisabled, Detail: "Pass --probe.direct=on."}},
+	}
+	if reason != "" {
+		w.APIServer.Gap = &model.Gap{Reason: reason}
+	} else {
+		w.APIServer.Success, w.APIServer.LatencySeconds = new(health != model.HealthDown), 0.0124
+	}
+	return w
+}
+
+func snapshot(webhooks ...*model.WebhookStatus) *model.Snapshot {
+	return &model.Snapshot{Ready: true, Exporter: model.ExporterStatus{APIServerUp: true}, Webhooks: webhooks}
+}
+
+var (
+	risk     = model.RiskFinding{Risk: model.RiskSingleReplica, Detail: "It has one replica.", Fix: "Run two."}
+	accepted = model.RiskFinding{Risk: model.RiskBlocksLeases, Detail: "It meets leases.", Fix: "Exempt them.", Accepted: true}
+)
+
+func TestWorstFirst(t *testing.T) {
+	want := []*model.WebhookStatus{
+		webhook("z", model.Fail, model.HealthDown, ""),
+		webhook("y", model.Ignore, model.HealthDown, "", risk),
+		webhook("x", model.Fail, model.HealthFlapping, ""),
+		webhook("w", model.Fail, model.HealthDegraded, ""),
+		webhook("v", model.Ignore, model.HealthUnknown, model.ReasonFailOpen),
+		webhook("u", model.Fail, model.HealthUnknown, model.ReasonExcluded),
+		webhook("t", model.Fail, model.HealthOK, "", risk),
+		webhook("a", model.Fail, model.HealthOK, ""),
+		webhook("b", model.Fail, model.HealthOK, "", accepted),
+	}
+	input := slices.Clone(want)
+	slices.Reverse(input)
+	if diff := cmp.Diff(want, WorstFirst(input)); diff != "" {
+		t.Error(diff)
+	}
+	if input[0].Name != "b" {
+		t.Error("the snapshot's own slice was sorted")
+	}
+}
+
+func TestExitCode(t *testing.T) {
+	ok := webhook("ok", model.Fail, model.HealthOK, "")
+	unknown := func(reason model.Reason) *model.WebhookStatus {
+		return webhook("u", model.Fail, model.HealthUnknown, reason)
+	}
+	away := func(s *model.Snapshot) *model.Snapshot { s.Exporter.APIServerUp = false; return s }
+	direct := unknown(model.ReasonForbidden)
+	direct.Health, direct.Direct.Gap = model.HealthOK, nil
+
+	// The codes are without --fail-on, then with fail-open, risks and uncovered.
+	for name, tc := range map[string]struct {
+		snapshot *model.Snapshot
+		want     [4]int
+	}{
+		"no webhooks":          {snapshot(), [4]int{}},
+		"healthy":              {snapshot(ok), [4]int{}},
+		"down":                 {snapshot(ok, webhook("a", model.Fail, model.HealthDown, "")), [4]int{1, 1, 1, 1}},
+		"degraded":             {snapshot(webhook("a", model.Fail, model.HealthDegraded, "")), [4]int{1, 1, 1, 1}},
+		"fail-open down":       {snapshot(webhook("a", model.Ignore, model.HealthDown, "")), [4]int{0, 1, 0, 0}},
+		"fail-open unseen":     {snapshot(webhook("a", model.Ignore, model.HealthUnknown, model.ReasonFailOpen)), [4]int{0, 0, 0, 1}},
+		"risk":                 {snapshot(webhook("a", model.Fail, model.HealthOK, "", risk)), [4]int{0, 0, 1, 0}},
+		"accepted risk":        {snapshot(webhook("a", model.Fail, model.HealthOK, "", accepted)), [4]int{}},
+		"left out":             {snapshot(unknown(model.ReasonExcluded), unknown(model.ReasonNoResource)), [4]int{}},
+		"cannot be probed":     {snapshot(unknown(model.ReasonNoOperation)), [4]int{0, 0, 0, 1}},
+		"one forbidden":        {snapshot(unknown(model.ReasonForbidden), ok), [4]int{0, 0, 0, 1}},
+		"all forbidden":        {snapshot(unknown(model.ReasonForbidden), unknown(model.ReasonExcluded)), [4]int{2, 2, 2, 1}},
+		"all pending":          {snapshot(unknown(model.ReasonPending)), [4]int{2, 2, 2, 1}},
+		"reached directly":     {snapshot(direct), [4]int{}},
+		"API server away":      {away(snapshot(ok)), [4]int{2, 2, 2, 2}},
+		"away after a failure": {away(snapshot(webhook("a", model.Fail, model.HealthDown, ""))), [4]int{1, 1, 1, 1}},
+		"nothing listed":       {&model.Snapshot{Exporter: model.ExporterStatus{APIServerUp: true}}, [4]int{2, 2, 2, 2}},
+	} {
+		for i, failOn := range [][]FailOn{nil, {FailOpen}, {Risks}, {Uncovered}} {
+			if got := ExitCode(tc.snapshot, failOn); got != tc.want[i] {
+				t.Errorf("%s, failing on %v: got %d, want %d", name, failOn, got, tc.want[i])
+			}
+		}
+	}
+}
+
+func TestParseFailOn(t *testing.T) {
+	got, err := ParseFailOn([]string{"fail_open, risk", "", "uncovered,risks,"})
+	if err != nil || !slices.Equal(got, []FailOn{FailOpen, Risks, Uncovered}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := ParseFailOn([]string{"risks,slow"}); err == nil || !strings.Contains(err.Error(), `"slow"`) {
+		t.Errorf("got %v, want an error that names the value", err)
+	}
+}
+
+func TestGolden(t *testing.T) {
+	flapping := webhook("vpod.example.com", model.Fail, model.HealthFlapping, "", risk, accepted)
+	flapping.Service, flapping.Endpoints = model.ServiceName{Namespace: "policy", Name: "hook"}, &model.EndpointCounts{Ready: 2, NotReady: 1}
+	flapping.Diagnosis = &model.Diagnosis{Cause: model.CauseReplica, Evidence: "hook-1 fails; hook-0 answers.", NextStep: "Read its log."}
+	flapping.Errors = []model.ErrorRecord{
+		{Via: model.ViaAPIServer, Class: model.ClassEOF, Message: "EOF\x1b[2J\r\nforged line"},
+		{Via: model.ViaDirect, Replica: "hook-1", Class: model.ClassConnectionReset, Message: "connection reset by peer"},
+	}
+	recovered := webhook("vpod.example.com", model.Fail, model.HealthOK, "")
+	recovered.Kind, recovered.URLHost, recovered.Errors = model.Mutating, "hook.example.com", flapping.Errors
+	recovered.APIServer.LatencySeconds, recovered.SetAside = 2.51, []string{"apply v1/pods default/admission-probe: EOF"}
+	missing := webhook("gone.example.com", model.Ignore, model.HealthDown, model.ReasonFailOpen)
+	missing.ServiceExists, missing.Diagnosis = new(false), &model.Diagnosis{Cause: model.CauseServiceMissing, Evidence: "It has no Service."}
+	unlabelled := webhook("inject.example.com", model.Fail, "", model.ReasonNoNamespace)
+	unlabelled.APIServer.Gap.Detail = "No namespace has inject=on; label one."
+	s := snapshot(recovered, unlabelled, flapping, missing, webhook("old.example.com", model.Fail, model.HealthUnknown, model.ReasonExcluded))
+
+	for path, write := range map[string]func(io.Writer, *model.Snapshot) error{"testdata/check.txt": Table, "testdata/check.json": JSON} {
+		got := written(t, write, s)
+		if *update {
+			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		want, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(string(want), got); diff != "" {
+			t.Errorf("%s differs; if that is meant, run with -update\n%s", path, diff)
+		}
+	}
+}
+
+func written(t *testing.T, write func(io.Writer, *model.Snapshot) error, s *model.Snapshot) string {
+	t.Helper()
+	var out bytes.Buffer
+	if err := write(&out, s); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestNoWebhooksIsNotAnUnreachableCluster(t *testing.T) {
+	if got := written(t, Table, snapshot()); got != "The cluster has no admission webhooks.\n" {
+		t.Errorf("got %q", got)
+	}
+	away := &model.Snapshot{Exporter: model.ExporterStatus{APIServerError: "connection refused"}}
+	if got := written(t, Table, away); got != "Could not check: the API server is not answering: connection refused.\n" {
+		t.Errorf("got %q", got)
+	}
+	if got := written(t, JSON, away); !strings.Contains(got, `"webhooks": []`) || !strings.Contains(got, `"error": "the API server`) {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,128 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+// Table writes a row for each webhook, worst first, then what there is to say about any, then a summary.
+func Table(w io.Writer, s *model.Snapshot) error {
+	webhooks := WorstFirst(s.Webhooks)
+	var b strings.Builder
+	if len(webhooks) > 0 {
+		if err := writeRows(&b, webhooks); err != nil {
+			return err
+		}
+		for _, webhook := range webhooks {
+			writeDetails(&b, webhook)
+		}
+		b.WriteString("\n")
+	}
+	why := whyUnchecked(s)
+	if why == "" || len(webhooks) > 0 {
+		b.WriteString(Summarize(webhooks).String() + "\n")
+	}
+	if why != "" {
+		b.WriteString("Could not check: " + why + ".\n")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeRows(out io.Writer, webhooks []*model.WebhookStatus) error {
+	uses := map[string]int{}
+	for _, w := range webhooks {
+		uses[w.Name]++
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WEBHOOK\tPOLICY\tENDPOINTS\tRESULT\tLATENCY\tCAUSE\tRISKS")
+	for _, w := range webhooks {
+		name, result := w.Name, string(Result(w))
+		if uses[name] > 1 {
+			name = w.String()
+		}
+		if qualifier := Qualifier(w); qualifier != "" {
+			result += " (" + qualifier + ")"
+		}
+		var risks []string
+		for _, risk := range OpenRisks(w) {
+			risks = append(risks, string(risk))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", model.Clean(name), w.FailurePolicy, Endpoints(w), result, Latency(w),
+			cmp.Or(string(cause(w)), None), cmp.Or(strings.Join(risks, ","), None))
+	}
+	return table.Flush()
+}
+
+func cause(w *model.WebhookStatus) model.Cause {
+	if w.Diagnosis == nil {
+		return ""
+	}
+	return w.Diagnosis.Cause
+}
+
+func writeDetails(out io.Writer, w *model.WebhookStatus) {
+	var b strings.Builder
+	note := func(label, text string) {
+		if text != "" {
+			fmt.Fprintf(&b, "  %-12s%s\n", label+":", model.Clean(text))
+		}
+	}
+	if w.Diagnosis != nil {
+		note("Evidence", w.Diagnosis.Evidence)
+		note("Next step", w.Diagnosis.NextStep)
+	}
+	if e := lastError(w); e != nil {
+		note("Last error", "("+strings.TrimSpace(string(e.Via)+" "+e.Replica)+") "+e.Message)
+	}
+	if !covered(w) && !leftOut(w) {
+		note("Uncovered", describeGap(model.ViaAPIServer, w.APIServer.Gap))
+		// That direct probes are off is news only where they are the one way in.
+		if !hasReason(&w.Direct, model.ReasonDisabled) || hasReason(&w.APIServer, model.ReasonFailOpen, model.ReasonNoOperation) {
+			note("Uncovered", describeGap(model.ViaDirect, w.Direct.Gap))
+		}
+	}
+	for _, request := range w.SetAside {
+		note("Set aside", request)
+	}
+	for _, r := range w.Risks {
+		if !r.Accepted {
+			note("Risk", string(r.Risk)+": "+r.Detail)
+			note("Fix", r.Fix)
+		}
+	}
+	if b.Len() > 0 {
+		fmt.Fprintf(out, "\n%s\n%s", model.Clean(w.String()), b.String())
+	}
+}
+
+func describeGap(via model.Via, gap *model.Gap) string {
+	return strings.TrimSuffix(fmt.Sprintf("(%s) %s: %s", via, gap.Reason, gap.Detail), ": ")
+}
+
+// String is one line, such as "3 webhooks: 1 down, 2 ok; 1 with risks."
+func (s Summary) String() string {
+	if s.Total == 0 {
+		return "The cluster has no admission webhooks."
+	}
+	var counts []string
+	for _, c := range s.ByHealth {
+		if c.Webhooks > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", c.Webhooks, c.Health))
+		}
+	}
+	line := fmt.Sprintf("%d webhooks: ", s.Total)
+	if s.Total == 1 {
+		line = "1 webhook: "
+	}
+	line += strings.Join(counts, ", ")
+	if s.AtRisk > 0 {
+		line += fmt.Sprintf("; %d with risks", s.AtRisk)
+	}
+	return line + "."
+}

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+// None stands in a cell that has no value.
+const None = "-"
+
+// Result is a webhook's health. One that has not been set is unknown, never ok.
+func Result(w *model.WebhookStatus) model.Health {
+	if !slices.Contains(healthOrder, w.Health) {
+		return model.HealthUnknown
+	}
+	return w.Health
+}
+
+// Qualifier is the class of a failing webhook's last error, or why nothing is known of a webhook.
+func Qualifier(w *model.WebhookStatus) string {
+	if Result(w) == model.HealthUnknown && w.APIServer.Gap != nil {
+		return string(w.APIServer.Gap.Reason)
+	}
+	if e := lastError(w); e != nil {
+		return string(e.Class)
+	}
+	return ""
+}
+
+// lastError is nil unless the webhook is failing: errors outlive the fault.
+func lastError(w *model.WebhookStatus) *model.ErrorRecord {
+	if !Result(w).Failing() || len(w.Errors) == 0 {
+		return nil
+	}
+	// The API server's error is the one that users meet.
+	for i, e := range slices.Backward(w.Errors) {
+		if e.Via == model.ViaAPIServer && w.Health != model.HealthDegraded && failsClosed(w) {
+			return &w.Errors[i]
+		}
+	}
+	return &w.Errors[len(w.Errors)-1]
+}
+
+// OpenRisks lists the risks that have not been accepted.
+func OpenRisks(w *model.WebhookStatus) []model.Risk {
+	risks := []model.Risk{}
+	for _, r := range w.Risks {
+		if !r.Accepted {
+			risks = append(risks, r.Risk)
+		}
+	}
+	return risks
+}
+
+// Endpoints gives ready endpoints out of all, such as "2/3", or what the webhook has in their place.
+func Endpoints(w *model.WebhookStatus) string {
+	switch {
+	case w.URLHost != "":
+		return "url"
+	case w.ServiceExists != nil && !*w.ServiceExists:
+		return "no service"
+	case w.Endpoints == nil:
+		return None
+	}
+	return fmt.Sprintf("%d/%d", w.Endpoints.Ready, w.Endpoints.Ready+w.Endpoints.NotReady+w.Endpoints.Terminating)
+}
+
+// Latency is how long the last conclusive probe took, through the API server if one went that way.
+func Latency(w *model.WebhookStatus) string {
+	seconds := latencySeconds(w)
+	switch {
+	case seconds == nil:
+		return None
+	case *seconds < 0.001:
+		return "<1ms"
+	case *seconds < 0.9995:
+		return fmt.Sprintf("%.0fms", *seconds*1000)
+	}
+	return fmt.Sprintf("%.1fs", *seconds)
+}
+
+func latencySeconds(w *model.WebhookStatus) *float64 {
+	for _, route := range []*model.RouteStatus{&w.APIServer, &w.Direct} {
+		if route.Success != nil {
+			return &route.LatencySeconds
+		}
+	}
+	return nil
+}
+
+func failsClosed(w *model.WebhookStatus) bool { return w.FailurePolicy != model.Ignore }
+
+func covered(w *model.WebhookStatus) bool { return w.APIServer.Gap == nil || w.Direct.Gap == nil }
+
+func hasReason(route *model.RouteStatus, reasons ...model.Reason) bool {
+	return route.Gap != nil && slices.Contains(reasons, route.Gap.Reason)
+}
+
+// leftOut reports whether the webhook goes unprobed by choice, or because nothing can ever call it.
+func leftOut(w *model.WebhookStatus) bool {
+	harmless := []model.Reason{model.ReasonExcluded, model.ReasonNoResource}
+	return !covered(w) && (hasReason(&w.APIServer, harmless...) || hasReason(&w.Direct, harmless...))
+}
