@@ -1,0 +1,99 @@
+package statuspage
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+var now = time.Date(2026, 3, 4, 10, 20, 30, 0, time.UTC)
+
+// history repeats a pattern of a (answered), f (failed) and m (masked) to 60 results.
+func history(pattern string) (marks []model.Mark) {
+	results := map[byte]model.Result{'a': model.Answered, 'f': model.Failed, 'm': model.Masked}
+	for i := range 60 {
+		marks = append(marks, model.Mark{Result: results[pattern[i%len(pattern)]]})
+	}
+	return marks
+}
+
+func healthy(name string) *model.WebhookStatus {
+	route := model.RouteStatus{
+		Success: new(true), LastProbe: now.Add(-9 * time.Second), LatencySeconds: 0.014, Probes: 240, History: history("a"),
+		Request: &model.SentRequest{
+			Summary: "apply v1/configmaps default/admission-probe",
+			Object:  json.RawMessage(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"admission-probe"}}`),
+		},
+	}
+	w := &model.WebhookStatus{
+		ID:            model.ID{Kind: model.Validating, Configuration: name, Name: name + ".example.com"},
+		FailurePolicy: model.Fail, SideEffects: "None", TimeoutSeconds: 10, Service: model.ServiceName{Namespace: name, Name: "webhook"},
+		Endpoints: &model.EndpointCounts{Ready: 3}, Health: model.HealthOK, APIServer: route, Direct: route,
+		ServingExpiry: now.AddDate(0, 0, 61), CABundleExpiry: now.AddDate(1, 0, 0),
+	}
+	for i := range 3 {
+		w.Replicas = append(w.Replicas, model.ReplicaStatus{
+			Name: fmt.Sprintf("%s-6d9f7-%d", name, i), Address: fmt.Sprintf("192.0.2.%d:9443", i+1), Probes: 80, History: history("a"),
+		})
+	}
+	return w
+}
+
+// sample has one webhook in each state, and healthy ones up to the total. The worst comes last.
+func sample(total int) *model.Snapshot {
+	down := healthy("policy")
+	down.Health, down.APIServer.History, down.APIServer.Failures, down.APIServer.Episodes = model.HealthDown, history("aafaaaaffaaf"), 31, 9
+	down.APIServer.LatencySeconds, down.APIServer.Errors = 10.02, map[model.Class]uint64{model.ClassTimeout: 31}
+	down.APIServer.Inconclusive = map[model.Result]uint64{model.Masked: 2}
+	down.Replicas[1].History, down.Replicas[1].Failures = history("affaf"), 48
+	down.Diagnosis = &model.Diagnosis{Cause: model.CauseReplica, Evidence: "policy-6d9f7-1 fails directly while 2 other replicas answer.", NextStep: "Read that pod's log, and check its node."}
+	down.Risks = []model.RiskFinding{
+		{Risk: model.RiskSelfDeadlock, Detail: "Its first rule meets the creation of its own pods.", Fix: "Exempt the namespace policy."},
+		{Risk: model.RiskBlocksLeases, Detail: "It meets node leases.", Fix: "Leave leases out.", Accepted: true},
+	}
+	for i := range 4 {
+		down.Errors = append(down.Errors, model.ErrorRecord{
+			Time: now.Add(time.Duration(i-4) * time.Minute), Via: model.ViaAPIServer, Class: model.ClassTimeout,
+			Message: `failed calling webhook "policy.example.com": Post "https://webhook.policy.svc:443/validate?timeout=10s": context deadline exceeded`,
+		})
+	}
+
+	flapping := healthy("certificates")
+	flapping.Health, flapping.APIServer.History = model.HealthFlapping, history("aaaaffaaaamaaaa")
+	flapping.Diagnosis = &model.Diagnosis{Cause: model.CausePath, Evidence: "Every replica answers directly."}
+	flapping.Errors = []model.ErrorRecord{{Time: now, Via: model.ViaAPIServer, Class: model.ClassEOF, Message: "EOF"}}
+
+	degraded := healthy("injector")
+	degraded.Kind, degraded.FailurePolicy, degraded.Health = model.Mutating, model.Ignore, model.HealthDegraded
+	degraded.APIServer = model.RouteStatus{Gap: &model.Gap{Reason: model.ReasonFailOpen}, History: history("m")}
+	degraded.SetAside = []string{"apply v1/pods default/admission-probe ends in EOF"}
+
+	unknown := healthy("mesh")
+	unknown.Health, unknown.Replicas = model.HealthUnknown, nil
+	unknown.APIServer = model.RouteStatus{Gap: &model.Gap{Reason: model.ReasonNoNamespace, Detail: "No namespace has mesh=on; label one."}}
+	unknown.Direct = model.RouteStatus{Gap: &model.Gap{Reason: model.ReasonBlocked}}
+
+	s := &model.Snapshot{Time: now, Ready: true, Exporter: model.ExporterStatus{APIServerUp: true, GuardPresent: true, DirectProbes: true, IntervalSeconds: 30}}
+	for i := range total - 4 {
+		s.Webhooks = append(s.Webhooks, healthy(fmt.Sprintf("operator-%03d", i)))
+	}
+	s.Webhooks = append(s.Webhooks, unknown, degraded, flapping, down)
+	return s
+}
+
+const markup = `"'></pre></title></svg><img id=injected src=x onerror=alert(1)><script id=injected>alert(1)</script>`
+
+// hostile has markup, and a word too long for any line, wherever the cluster's text goes.
+func hostile() *model.Snapshot {
+	text := markup + fmt.Sprintf("%0300d", 0)
+	s := sample(4)
+	s.Exporter = model.ExporterStatus{APIServerError: text, ConfigError: text}
+	w := s.Webhooks[3]
+	w.Name, w.Configuration, w.Service.Name, w.Replicas[0].Name, w.SetAside = text, text, text, text, []string{text}
+	w.Diagnosis.Evidence, w.Diagnosis.NextStep, w.Risks[0].Detail, w.Errors[3].Message, w.Errors[3].Replica = text, text, text, text, text
+	object, _ := json.Marshal(map[string]string{"a": text})
+	w.Direct = model.RouteStatus{Gap: &model.Gap{Reason: model.ReasonBlocked, Detail: text}, Request: &model.SentRequest{Summary: text, Object: object}}
+	return s
+}

@@ -1,0 +1,135 @@
+package statuspage
+
+import (
+	"encoding/json"
+	"html"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+func serve(s *model.Snapshot, method, target string) *httptest.ResponseRecorder {
+	response := httptest.NewRecorder()
+	Handler(func() *model.Snapshot { return s }).ServeHTTP(response, httptest.NewRequest(method, target, nil))
+	return response
+}
+
+func get(t testing.TB, s *model.Snapshot, target string) string {
+	t.Helper()
+	response := serve(s, http.MethodGet, target)
+	if response.Code != http.StatusOK {
+		t.Fatalf("%s: status %d: %s", target, response.Code, response.Body)
+	}
+	return response.Body.String()
+}
+
+func TestRoutes(t *testing.T) {
+	s := sample(5)
+	for target, want := range map[string]string{"/": "text/html", "/api/v1/webhooks": "application/json", "/assets/style.css": "text/css", "/assets/icon.svg": "image/svg"} {
+		header := serve(s, http.MethodGet, target).Header()
+		if !strings.HasPrefix(header.Get("Content-Type"), want) || !strings.HasPrefix(header.Get("Content-Security-Policy"), "default-src 'none'") {
+			t.Errorf("%s: headers %v", target, header)
+		}
+	}
+	for _, target := range []string{"/other", "/page.html", "/assets/", "/api/v1/webhooks/a"} {
+		if code := serve(s, http.MethodGet, target).Code; code != http.StatusNotFound {
+			t.Errorf("%s: status %d", target, code)
+		}
+	}
+	if code := serve(s, http.MethodPost, "/").Code; code != http.StatusMethodNotAllowed {
+		t.Errorf("POST: status %d", code)
+	}
+}
+
+func TestJSONIsWorstFirst(t *testing.T) {
+	s := sample(5)
+	var got model.Snapshot
+	if err := json.Unmarshal([]byte(get(t, s, "/api/v1/webhooks")), &got); err != nil {
+		t.Fatal(err)
+	}
+	w := s.Webhooks
+	if diff := cmp.Diff([]*model.WebhookStatus{w[4], w[3], w[2], w[1], w[0]}, got.Webhooks); diff != "" {
+		t.Error(diff)
+	}
+	if body := get(t, nil, "/api/v1/webhooks"); !strings.Contains(body, `"webhooks":[]`) {
+		t.Errorf("before the first snapshot: %s", body)
+	}
+}
+
+func TestPageContent(t *testing.T) {
+	stretched := sample(4)
+	stretched.Exporter.EffectiveIntervalSeconds = map[model.FailurePolicy]float64{model.Fail: 30, model.Ignore: 45}
+	for name, tc := range map[string]struct {
+		snapshot     *model.Snapshot
+		target       string
+		want, absent []string
+	}{
+		"incidents": {sample(5), "/", []string{
+			"Diagnosis: replica", "Read that pod", "context deadline exceeded", "Exempt the namespace policy.", "blocks_leases, accepted",
+			"No namespace has mesh=on; label one.", "admission-probe ends in EOF", `"kind": "ConfigMap"`, "policy-6d9f7-1", "48 of 80 failed", "in 61 days",
+		}, []string{"notice", "stretched", "not found"}},
+		"no snapshot": {nil, "/", []string{"Not ready."}, []string{"has no admission webhooks"}},
+		"no webhooks": {&model.Snapshot{Ready: true}, "/", []string{"has no admission webhooks"}, []string{"Not ready."}},
+		"own trouble": {hostile(), "/", []string{"API server is not answering", "did not reload", "<b>not found</b>"}, nil},
+		"stretched":   {stretched, "/", []string{"stretched up to 45s"}, nil},
+		"by health":   {sample(5), "/?health=unknown", []string{"mesh.example.com", "1 of 5"}, []string{"policy.example.com"}},
+		"by words":    {sample(5), "/?q=Self_Deadlock+replica", []string{"policy.example.com", "1 of 5"}, []string{"mesh.example.com"}},
+		"no match":    {sample(5), "/?q=nothing", []string{"No webhook matches."}, []string{"example.com"}},
+	} {
+		body := html.UnescapeString(get(t, tc.snapshot, tc.target))
+		for _, want := range tc.want {
+			if !strings.Contains(body, want) {
+				t.Errorf("%s: the page lacks %q", name, want)
+			}
+		}
+		for _, absent := range tc.absent {
+			if strings.Contains(body, absent) {
+				t.Errorf("%s: the page has %q", name, absent)
+			}
+		}
+	}
+}
+
+func TestMarkupIsEscaped(t *testing.T) {
+	for _, target := range []string{"/", "/?q=" + url.QueryEscape(markup) + "&health=" + url.QueryEscape(markup)} {
+		if body := get(t, hostile(), target); strings.Contains(body, "<img id") || strings.Contains(body, "<script") {
+			t.Errorf("%s has markup from the cluster or the query", target)
+		}
+	}
+}
+
+func TestLateRowsLinkToTheirDetails(t *testing.T) {
+	s := sample(maxInline + 1)
+	links := regexp.MustCompile(`href="([^"]+)">Show the details`).FindAllStringSubmatch(get(t, s, "/"), -1)
+	if len(links) != 1 {
+		t.Fatalf("got %d links, want 1", len(links))
+	}
+	if last := s.Webhooks[maxInline-4]; !strings.Contains(get(t, s, "/"+links[0][1]), last.Replicas[0].Name) {
+		t.Errorf("%s does not show the replicas of %s", links[0][1], last.ID)
+	}
+}
+
+func TestStrip(t *testing.T) {
+	want := strip{"M150 18v-9", "M158 18v-18", "M154 18v-3", "Latest results: 1 answered, 1 failed, 1 masked"}
+	if diff := cmp.Diff(want, newStrip(history("amf")[:3])); diff != "" {
+		t.Error(diff)
+	}
+	if got := newStrip(append(history("f"), history("a")[:stripSlots]...)); got.Failed != "" || !strings.HasPrefix(got.Answered, "M2 ") {
+		t.Errorf("a long history is not cut to its newest results: %+v", got)
+	}
+}
+
+func BenchmarkPage1000(b *testing.B) {
+	s, size := sample(1000), 0
+	for b.Loop() {
+		size = len(get(b, s, "/"))
+	}
+	b.ReportMetric(float64(size), "page-bytes")
+}
