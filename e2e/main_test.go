@@ -1,0 +1,44 @@
+// Package e2e tests the exporter's binary from outside, against a real API server.
+//
+// Tests named TestCore... also run on old Kubernetes versions.
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	tc "github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/exporter"
+)
+
+var (
+	patience = flag.Duration("patience", tc.Patience, "how long to wait for a condition on the metrics")
+
+	binary exporter.Binary
+	// shared is for tests whose webhooks select only their own namespaces.
+	shared *tc.Cluster
+)
+
+func TestMain(m *testing.M) {
+	code := 1
+	err := tc.Run(context.Background(), func(t tc.TB) {
+		binary = exporter.Build(t, fmt.Sprintf("-race=%t", underRace()))
+		shared = tc.Start(t)
+		code = m.Run()
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func underRace() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
