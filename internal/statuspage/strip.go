@@ -23,11 +23,15 @@ func newStrip(history []model.Mark) strip {
 	var answered, failed, inconclusive strings.Builder
 	counts := map[model.Result]int{}
 	for i, mark := range history {
-		path, height := &inconclusive, 3
-		if mark.Result == model.Answered {
+		var path *strings.Builder
+		var height int
+		switch mark.Result {
+		case model.Answered:
 			path, height = &answered, 9
-		} else if mark.Result == model.Failed {
+		case model.Failed:
 			path, height = &failed, 18
+		default:
+			path, height = &inconclusive, 3
 		}
 		fmt.Fprintf(path, "M%d 18v-%d", 4*(stripSlots-len(history)+i)+2, height)
 		counts[mark.Result]++
