@@ -124,6 +124,8 @@ var mistakes = map[string]string{
 	"exclude:\n- a, b":                            `2: the pattern .* can match no name`,
 	"exclude:\n- a\n- *.svc\n- b":                 `3: .*put quotes around a pattern`,
 	"exclude:\n- a\n- *svc\n- b":                  `3: .*put quotes around a pattern`,
+	"version:\u00a01\nlabels: {}":                 `2: .*line 1 has a no-break space`,
+	"```yaml\nlabels: {}\n```":                    `1: .*remove the Markdown fence`,
 	"labels:\n\ta: b":                             `2: .*not tabs`,
 	"labels:\n  a: b\n  c: \xff\n":                `3: .*UTF-8`,
 	"#\nlabels:\n  a: b\n c: d\n\n\n":             `4: did not find expected key`,

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
@@ -107,11 +108,16 @@ func syntaxError(data []byte, err error) error {
 		return shorter != nil && shorter.Error() == err.Error()
 	})
 	cause := yamlPrefix.ReplaceAllString(err.Error(), "")
+	nbsp := slices.IndexFunc(lines, func(line []byte) bool { return bytes.ContainsRune(line, '\u00a0') })
 	switch {
 	case bytes.Contains(lines[i], []byte("*")) && (strings.HasPrefix(cause, "unknown anchor") || strings.Contains(cause, "alphabetic or numeric")):
 		cause += "; put quotes around a pattern that starts with *"
 	case bytes.HasPrefix(bytes.TrimLeft(lines[i], " "), []byte("\t")):
 		cause += "; indent with spaces, not tabs"
+	case bytes.HasPrefix(lines[i], []byte("```")):
+		cause += "; remove the Markdown fence"
+	case nbsp >= 0 && nbsp <= i:
+		cause += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", nbsp+1)
 	}
 	return errorAt(&yaml.Node{Line: i + 1}, "%s", cause)
 }
