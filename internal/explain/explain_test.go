@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	textunicode "golang.org/x/text/encoding/unicode"
@@ -115,11 +114,6 @@ func checkPastes(t *testing.T, message string, widths ...int) {
 		forms["width "+strconv.Itoa(width)] = hardWrap(message, width, "\n")
 		forms["escaped, width "+strconv.Itoa(width)] = hardWrap(strconv.Quote(message), width, " │\r\n│ ")
 	}
-	for at := 1; at < min(len(message), 300); at++ {
-		if message[at] < utf8.RuneSelf {
-			forms["break at "+strconv.Itoa(at)] = message[:at] + "\n" + message[at:]
-		}
-	}
 	for name, pasted := range forms {
 		got := explained(t, pasted)
 		if want := summarize(original); got.summary != want || got.URL != original.URL && got.FailedCall {
@@ -150,6 +144,24 @@ func TestPastedForms(t *testing.T) {
 		`etcdserver: leader changed`,
 	} {
 		checkPastes(t, message, 23, 40, 80)
+	}
+}
+
+func TestBreakAnywhere(t *testing.T) {
+	for _, message := range []string{
+		posting + "dial tcp [fd00:10:96::1]:443: connect: connection refused",
+		posting + "proxy error from a while dialing b: i/o timeout",
+		calling + `Post https://hook.policy.svc:443/v?timeout=1s: service "hook" not found`,
+		`Widget.example.com "a" is invalid: spec.a: ` + eof,
+		`pods "a" is forbidden: [minimum cpu usage per Pod is 1]`,
+	} {
+		want := errclass.Parse(message)
+		for at := range message {
+			pasted := message[:at] + "\n" + message[at:]
+			if got := explain(find(pasted)); got.summary != summarize(want) || got.URL != want.URL {
+				t.Errorf("got %+v at %q from\n%s", got.summary, got.URL, pasted)
+			}
+		}
 	}
 }
 

@@ -62,8 +62,10 @@ func findInRecord(record string) (findings []errclass.Finding) {
 			return append(findings, f)
 		}
 		end := span[1]
-		if own := nextCall.FindStringIndex(message); f.Type == errclass.FailedCall && own != nil {
-			end = max(end, span[0]+own[1])
+		if f.Type == errclass.FailedCall {
+			if own := nextCall.FindStringIndex(message); own != nil {
+				end = max(end, span[0]+own[1])
+			}
 		}
 		quotes += strings.Count(record[span[0]:end], `"`)
 		record = record[end:]
