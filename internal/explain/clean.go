@@ -12,6 +12,8 @@ var (
 	ansiCode = regexp.MustCompile(`\x1b(\[[0-9;:?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\))`)
 	// gutter is a line break with the indentation, quote marks and box sides around it.
 	gutter = regexp.MustCompile(`[ \t|\x{2500}-\x{257f}]*\n[ \t|>#\x{2500}-\x{257f}]*`)
+	// continuation is a shell-style backslash between two words.
+	continuation = regexp.MustCompile(` \\\n([^"\\u]|u[^0])`)
 	// splitEscape is an escape that a line break cut in two.
 	splitEscape = regexp.MustCompile(`(\\(?:u[0-9a-fA-F]{0,3})?)\n`)
 	// escape takes any number of backslashes, since each logger on the way doubles them.
@@ -27,6 +29,7 @@ var (
 // clean undoes what terminals, loggers, chat and Markdown do to a message, all but its line breaks.
 func clean(text string) string {
 	text = plainLines(text)
+	text = continuation.ReplaceAllString(text, " $1")
 	text = splitEscape.ReplaceAllString(text, "$1")
 	text = escape.ReplaceAllStringFunc(text, unescape)
 	text = punctuation.Replace(plainLines(html.UnescapeString(text)))

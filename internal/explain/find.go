@@ -20,8 +20,8 @@ var (
 	opening = regexp.MustCompile(call + `|[Aa]dmission webhook ` + name + ` |conversion webhook for |Internal error occurred: |` +
 		`[\w.]+ (?:` + name + ` |[\w-]+ )?is forbidden:|[\w.]+ (?:"[^" ]*"|[\w.-]+) is invalid: |namespaces ` + name + ` not found`)
 	nextCall = regexp.MustCompile(`(?:Internal error occurred: )*` + call)
-	// fragment matches the rest of a failed call whose start was cut off.
-	fragment     = regexp.MustCompile(`failed to call webhook: |failed calling webhook: `)
+	// fragment matches the rest of a failed call whose name was cut out.
+	fragment     = regexp.MustCompile(`failed to call webhook: |failed calling (?:admission )?webhook(?::| \.\.\.:?| …:?) `)
 	singleQuoted = regexp.MustCompile(`(webhook|Post|service) '([^' ]+)'`)
 	// fieldEnd matches the quote that closes a log field, with what follows it.
 	fieldEnd = regexp.MustCompile(`"(?: ?, ?"[\w.@/-]+" ?:| "?[\w./-]+"?=| ?[}\]]|,?$)`)
