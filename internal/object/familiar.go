@@ -15,7 +15,7 @@ import (
 
 // parts are the pieces of the built-in templates that custom resources tend to embed.
 type parts struct {
-	template, metadata, labels, pod, containers, container, resources, jobTemplate any
+	template, metadata, labels, pod, container, resources, jobTemplate any
 }
 
 var builtinParts = sync.OnceValue(func() parts {
@@ -23,8 +23,7 @@ var builtinParts = sync.OnceValue(func() parts {
 	var p parts
 	p.template = Builtin(schema.GroupVersionResource{Version: "v1", Resource: "podtemplates"}, "")[0].Content["template"]
 	p.metadata, p.pod = field(p.template, "metadata"), field(p.template, "spec")
-	p.labels, p.containers = field(p.metadata, "labels"), field(p.pod, "containers")
-	p.container = p.containers.([]any)[0]
+	p.labels, p.container = field(p.metadata, "labels"), field(p.pod, "containers").([]any)[0]
 	p.resources = field(p.container, "resources")
 	cronJob := Builtin(schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "cronjobs"}, "")[0]
 	p.jobTemplate = field(cronJob.Content["spec"], "jobTemplate")
@@ -46,22 +45,33 @@ func familiar(n *node) any {
 		return p.pod
 	case opaque && name == "jobtemplate":
 		return p.jobTemplate
-	case name == "containers" && opaque && n.Type == "":
-		return p.containers
-	case name == "containers" && n.isObject(), name == "container" && (opaque || n.has("image")):
+	case strings.HasSuffix(name, "containers") && n.item && n.isObject():
+		return container(name)
+	case strings.HasSuffix(name, "containers") && opaque && n.Type == "":
+		return []any{container(name)}
+	case name == "container" && (opaque || n.has("image")):
 		return p.container
-	case strings.HasSuffix(name, "containers") && n.isObject(): // Names are unique within a pod, and so are ports.
-		return with(without(p.container.(map[string]any), "ports"), "name", name)
 	case n.has("matchLabels"):
 		return map[string]any{"matchLabels": p.labels}
 	case n.isMap() && (name == "selector" || strings.HasSuffix(name, "labels")):
 		return p.labels
 	case n.has("limits") && n.has("requests") && name == "resources":
 		return p.resources
+	case name == "name" && n.Default.Object == "": // A reference to nothing.
+		return model.ProbeName
 	case name == "metadata" && n.has("labels"):
 		return p.metadata
 	}
 	return nil
+}
+
+// container returns one for the named list. Names are unique within a pod, and so are ports.
+func container(list string) any {
+	main := builtinParts().container
+	if list == "containers" {
+		return main
+	}
+	return with(without(main.(map[string]any), "ports"), "name", list)
 }
 
 func isPodSpec(s *structural.Structural) bool { return s.Properties["containers"].Type == "array" }
@@ -80,6 +90,16 @@ func wanted(n *node, v variant) []string {
 	if v == minimal {
 		return nil
 	}
+	if _, known := n.wanted[v]; !known {
+		if n.wanted == nil {
+			n.wanted = map[variant][]string{}
+		}
+		n.wanted[v] = findWanted(n, v)
+	}
+	return n.wanted[v]
+}
+
+func findWanted(n *node, v variant) []string {
 	var fields []string
 	for _, field := range usualFields {
 		if n.has(field) || n.depth == 0 && field == "spec" {
@@ -88,6 +108,9 @@ func wanted(n *node, v variant) []string {
 	}
 	if n.has("resources") && familiar(n.child("resources")) != nil {
 		fields = append(fields, "resources")
+	}
+	if n.has("kind") && n.has("name") && !n.isResource() { // A reference.
+		fields = append(fields, slices.DeleteFunc([]string{"apiVersion", "kind", "name"}, func(f string) bool { return !n.has(f) })...)
 	}
 	if n.depth == 0 && !n.body {
 		return fields

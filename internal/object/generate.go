@@ -5,18 +5,6 @@ import (
 	"slices"
 )
 
-// These bound the making of one sample, whatever the schema asks for. They count steps, not time, so that
-// the result never depends on the machine.
-const (
-	maxDepth  = 40
-	maxValues = 20_000  // values made, counting long strings as several
-	maxWork   = 200_000 // about one for each value validated
-	maxItems  = 256     // in a list or a map
-	maxLength = 4096    // of a string
-	maxTries  = 2000    // changes tried in one repair
-	maxOpen   = 64      // half-repaired values kept for another change
-)
-
 // generator builds a value from the leaves up, and repairs each part before it is used in the next.
 // A value is never changed once made, so candidates share their parts.
 type generator struct {
@@ -37,14 +25,14 @@ type wish struct {
 
 // generate returns a value for a node, and whether it is valid.
 func (g *generator) generate(n *node, w wish) (any, bool) {
-	g.values--
+	g.values -= 1 + n.overhead/4 + len(n.name)/16
 	if g.values < 0 || n.depth > maxDepth {
 		return map[string]any{}, false
 	}
 	if w.seed == nil && w.variant != minimal {
 		w.seed = familiar(n)
 	}
-	if w.seed == nil && n.Default.Object != nil && w.nth == 0 {
+	if w.seed == nil && n.Default.Object != nil {
 		w.seed = n.Default.Object
 		if !n.body {
 			w.variant = minimal
@@ -60,16 +48,22 @@ func (g *generator) generate(n *node, w wish) (any, bool) {
 		return g.list(n, w)
 	}
 	if _, isObject := w.seed.(map[string]any); n.Type == "" && w.seed != nil && !isObject {
-		return w.seed, true
+		return g.keep(w.seed), true
 	}
 	return g.object(n, w)
+}
+
+// keep counts a value that is taken as it is, because no schema describes it.
+func (g *generator) keep(value any) any {
+	g.values -= weight(value)
+	return value
 }
 
 func (g *generator) list(n *node, w wish) (any, bool) {
 	seeds, seeded := w.seed.([]any)
 	item := n.child(each)
 	if item == nil {
-		return append([]any{}, seeds...), true
+		return g.keep(append([]any{}, seeds...)), true
 	}
 	least := bounded(n.api.MinItems, maxItems)
 	size := len(seeds)
@@ -100,7 +94,7 @@ func (g *generator) object(n *node, w wish) (any, bool) {
 	fill := func(field string) (any, bool) {
 		child := n.child(field)
 		if child == nil {
-			return untyped(seed[field], field), true
+			return g.keep(untyped(seed[field], field)), true
 		}
 		childWish := wish{variant: w.variant, seed: seed[field], nth: w.nth}
 		if w.variant == full && (n.body || !child.body) {
@@ -130,8 +124,10 @@ func (g *generator) object(n *node, w wish) (any, bool) {
 		add(field)
 	}
 	least := bounded(n.api.MinProperties, maxItems)
-	if w.variant != minimal && (n.isMap() && seed == nil || n.body && len(n.required) == 0 && len(extras) == 0) {
-		least = max(least, len(base)+1) // Not bare.
+	empty := len(rich) == 0 && seed == nil && (n.isMap() || len(n.Properties) > 0)
+	saysNothing := n.body && len(extras) == 0 && !slices.ContainsFunc(n.required, n.ownField)
+	if w.variant != minimal && (empty || saysNothing) {
+		least = max(least, len(base)+1) // Webhooks panic on bare objects.
 	}
 	for _, field := range slices.Concat(n.fields(), inventedKeys(n, least)) {
 		if len(rich) < least && !n.reserved(field) {
@@ -210,12 +206,4 @@ func without(object map[string]any, field string) map[string]any {
 	changed := maps.Clone(object)
 	delete(changed, field)
 	return changed
-}
-
-// bounded returns an optional lower bound of a schema, held between 0 and limit.
-func bounded(bound *int64, limit int) int {
-	if bound == nil {
-		return 0
-	}
-	return int(min(max(*bound, 0), int64(limit)))
 }

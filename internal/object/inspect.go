@@ -34,17 +34,14 @@ type clue struct {
 
 // fits reports whether a scalar meets its schema, CEL rules aside.
 func (g *generator) fits(n *node, value any) bool {
-	g.work -= weight(value)
+	g.work -= weight(value) + n.overhead
 	return validation.NewSchemaValidatorFromOpenAPI(n.api).Validate(value).IsValid()
 }
 
 // inspect checks a value, and all that is in it, with the API server's validators.
 func (g *generator) inspect(n *node, value any) report {
-	if g.work > 0 {
-		g.work -= weight(value)
-	}
 	var r report
-	if g.work > 0 {
+	if g.work -= weight(value); g.work > 0 {
 		r.errs = validation.ValidateCustomResource(nil, value, validation.NewSchemaValidatorFromOpenAPI(n.api))
 		// The validator walks maps, so its order changes from run to run.
 		slices.SortFunc(r.errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
@@ -71,6 +68,7 @@ func (g *generator) walk(r *report, n *node, value any, p place, broken bool) {
 	if n == nil || value == nil || g.work <= 0 {
 		return
 	}
+	g.work -= n.overhead
 	if broken && n.relatesChildren() && !g.fits(n, value) {
 		r.clues = append(r.clues, schemaClues(n.api, p)...)
 	}
@@ -119,7 +117,7 @@ func schemaClues(s *spec.Schema, p place) []clue {
 func branchClues(s *spec.Schema, p place) []clue {
 	required := clue{paths: [][]string{p.at()}, together: s.Required}
 	for _, name := range s.Required {
-		required.paths = append(required.paths, p.at(name))
+		required.paths = append(required.paths, p.at(name, presence))
 	}
 	clues := append([]clue{required}, schemaClues(s, p)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
@@ -130,22 +128,4 @@ func branchClues(s *spec.Schema, p place) []clue {
 		clues = append(clues, branchClues(s.Items.Schema, place{steps: p.at(each)})...)
 	}
 	return clues
-}
-
-// weight is about what it costs to validate a value.
-func weight(value any) int {
-	total := 1
-	switch v := value.(type) {
-	case string:
-		total += len(v) / 64
-	case []any:
-		for _, item := range v {
-			total += weight(item)
-		}
-	case map[string]any:
-		for _, item := range v {
-			total += weight(item)
-		}
-	}
-	return total
 }

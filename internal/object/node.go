@@ -14,8 +14,16 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// each is the step of a path that stands for any item of a list or any value of a map.
-const each = "[*]"
+// Steps of a path that are not field names.
+const (
+	// each stands for any item of a list or any value of a map.
+	each = "[*]"
+	// presence ends a path where it only matters whether the field is there.
+	presence = "[?]"
+)
+
+// identity is the fields that every resource has.
+var identity = []string{"apiVersion", "kind", "metadata"}
 
 var trackPruned = structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
 
@@ -24,6 +32,7 @@ type node struct {
 	*structural.Structural
 	api   *spec.Schema
 	name  string // of the field, or of the nearest field above
+	item  bool   // of a list
 	depth int    // 0 at the root
 	// body marks the object that holds what a user wants: the spec, or the root where there is none.
 	body bool
@@ -32,9 +41,13 @@ type node struct {
 	// dropped is a field that the API server removes before it validates.
 	dropped string
 
+	// overhead is the work that a large schema adds to checking even a small value.
+	overhead int
+
 	children map[string]*node
 	rules    []*rule
 	compiled bool
+	wanted   map[variant][]string
 	fresh    any
 }
 
@@ -67,6 +80,7 @@ func newRoot(version *apiextensionsv1.CustomResourceDefinitionVersion, apiVersio
 		return nil, err
 	}
 	root.required = props.Required
+	root.overhead = bulk(root.api) / 8
 	root.body = !root.has("spec")
 	return root, nil
 }
@@ -90,7 +104,7 @@ func demandIdentity(root *apiextensions.JSONSchemaProps, apiVersion, kind string
 			Properties: properties{"name": name, "generateName": {Type: "string"}},
 		},
 	})
-	root.Required = slices.Concat(root.Required, []string{"apiVersion", "kind", "metadata"})
+	root.Required = slices.Concat(identity, root.Required)
 }
 
 // demandReplicas adds the bounds that the scale subresource puts on the field it reads.
@@ -119,13 +133,14 @@ func (n *node) child(step string) *node {
 		s, api := n.Properties[step], n.api.Properties[step]
 		c.Structural, c.api, c.name, c.body = &s, &api, step, n.depth == 0 && step == "spec"
 	case n.Type == "array" && n.Items != nil:
-		c.Structural, c.api, c.required = n.Items, n.api.Items.Schema, n.XListMapKeys
+		c.Structural, c.api, c.required, c.item = n.Items, n.api.Items.Schema, n.XListMapKeys, true
 	case n.isMap():
 		c.Structural, c.api = n.AdditionalProperties.Structural, n.api.AdditionalProperties.Schema
 	default:
 		return nil
 	}
 	c.required = slices.Concat(c.required, c.api.Required)
+	c.overhead = bulk(c.api) / 8
 	if c.XEmbeddedResource {
 		c.required = append(c.required, "apiVersion", "kind")
 	}
@@ -156,8 +171,12 @@ func (n *node) keeps(field string) bool {
 	if n.dropped != "" && field == n.dropped {
 		return false
 	}
-	return n.has(field) || n.isMap() || n.XPreserveUnknownFields ||
-		n.isResource() && (field == "apiVersion" || field == "kind" || field == "metadata")
+	return n.has(field) || n.isMap() || n.XPreserveUnknownFields || !n.ownField(field)
+}
+
+// ownField reports whether a field is the schema's own, and not one that every resource has.
+func (n *node) ownField(field string) bool {
+	return !n.isResource() || !slices.Contains(identity, field)
 }
 
 // needs reports whether a field is always there, because it is required or would be defaulted.

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	crdvalidation "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
@@ -84,4 +85,13 @@ func validSamples(t *testing.T, crd *apiextensionsv1.CustomResourceDefinition, v
 		t.Errorf("the first sample has no spec: %s", fingerprint(samples[0]))
 	}
 	return samples
+}
+
+// installable reports whether an API server would accept a CRD.
+func installable(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	crd = crd.DeepCopy()
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
+	var internal apiextensions.CustomResourceDefinition
+	err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(crd, &internal, nil)
+	return err == nil && len(crdvalidation.ValidateCustomResourceDefinition(context.Background(), &internal)) == 0
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -69,6 +70,9 @@ func (g *generator) change(n *node, value any, path []string, c clue, yield func
 	if g.work--; g.work <= 0 {
 		return false
 	}
+	if len(path) > 0 && path[0] == presence {
+		return true
+	}
 	if n == nil {
 		return len(path) > 0 || all(c.values, yield)
 	}
@@ -116,7 +120,8 @@ func (g *generator) changeField(n *node, object map[string]any, path []string, c
 			return false
 		}
 		// A sample without its spec is the minimal variant's job.
-		if present && len(path) == 1 && !n.needs(field) && (n.depth > 0 || field != "spec") && !yield(without(object, field)) {
+		optional := !n.needs(field) && (n.depth > 0 || field != "spec")
+		if present && optional && (len(path) == 1 || path[1] == presence) && !yield(without(object, field)) {
 			return false
 		}
 	}
@@ -157,7 +162,7 @@ func (g *generator) changeLength(n *node, list []any, c clue, yield func(any) bo
 	if len(list) < maxItems {
 		next, _ := g.generate(item, wish{variant: minimal, nth: len(list)})
 		grow := func(value any) bool { return yield(append(slices.Clone(list), value)) }
-		if !grow(next) || !all(c.values, func(v any) bool { return !item.takes(v) || grow(v) }) {
+		if !grow(next) || len(list) > 0 && !grow(list[0]) || !all(c.values, func(v any) bool { return !item.takes(v) || grow(v) }) {
 			return false
 		}
 	}
@@ -179,7 +184,7 @@ func (g *generator) changeScalar(n *node, value any, c clue, yield func(any) boo
 	return try(vary(value, 1))
 }
 
-// texts returns strings that start or end with the given ones, or have the given lengths.
+// texts returns strings that start or end with the given ones, or have the given lengths. A CIDR gets them as prefix lengths.
 func texts(current string, values []any) []any {
 	var result []any
 	for _, value := range values {
@@ -191,6 +196,9 @@ func texts(current string, values []any) []any {
 		case int64:
 			if v > 0 && v <= maxLength {
 				result = append(result, (current + letters(int(v), 0))[:v])
+			}
+			if prefix, err := netip.ParsePrefix(current); err == nil && v >= 0 && v <= int64(prefix.Addr().BitLen()) {
+				result = append(result, netip.PrefixFrom(prefix.Addr(), int(v)).Masked().String())
 			}
 		}
 	}

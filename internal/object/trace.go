@@ -9,8 +9,13 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/interpreter"
 	apiservercel "k8s.io/apiserver/pkg/cel"
 )
+
+// maxRounds bounds the loops of one traced run.
+const maxRounds = 2000
 
 // tracer runs a failed rule without short cuts and keeps the value of every part of it. Those values say how far
 // the rule is from holding, and are what its fields most likely should be.
@@ -19,20 +24,43 @@ type tracer struct {
 	program cel.Program // nil if the rule cannot be traced
 	paths   [][]string  // the fields that the rule reads, from self
 	parts   []ast.Expr
-	matches []any // strings that its regular expressions accept
+	matches []any          // strings that its regular expressions accept
+	loops   map[int64]bool // the IDs of its loops and their conditions
+	rounds  int            // of all loops in this run
 }
 
 func newTracer(text string) *tracer {
-	t := &tracer{}
+	t := &tracer{loops: map[int64]bool{}}
 	env := baseEnv().StoredExpressionsEnv()
 	parsed, issues := env.Parse(text)
 	if issues.Err() != nil {
 		return t
 	}
 	t.root = parsed.NativeRep().Expr()
-	t.program, _ = env.Program(parsed, cel.EvalOptions(cel.OptExhaustiveEval), cel.CostLimit(celCostLimit))
 	t.read(t.root, scope{"self": {}})
+	t.program, _ = env.Program(parsed, cel.EvalOptions(cel.OptExhaustiveEval), cel.CustomDecoratorV2(t.meterLoops))
 	return t
+}
+
+// meterLoops bounds the rounds of loops, because cel-go ignores its cost limit while it keeps values. Wrapping a loop
+// also lets it stop early as usual, so that the values kept are those of the item that failed.
+func (t *tracer) meterLoops(i interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if t.loops[i.ID()] {
+		return metered{i, t}, nil
+	}
+	return i, nil
+}
+
+type metered struct {
+	interpreter.InterpretableV2
+	tracer *tracer
+}
+
+func (m metered) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	if m.tracer.rounds++; m.tracer.rounds > maxRounds {
+		return types.False // As a loop's condition, this ends it.
+	}
+	return m.InterpretableV2.Exec(frame)
 }
 
 func (g *generator) trace(t *tracer, variables map[string]any, p place) (float64, clue) {
@@ -43,9 +71,9 @@ func (g *generator) trace(t *tracer, variables map[string]any, p place) (float64
 	if t.program == nil {
 		return 1, c
 	}
+	t.rounds = 0
 	_, details, _ := t.program.Eval(variables)
-	g.charge(details)
-	g.work -= len(t.parts) / 8
+	g.work -= 1 + t.rounds + len(t.parts)/4
 	if details == nil || details.State() == nil {
 		return 1, c
 	}
@@ -53,7 +81,12 @@ func (g *generator) trace(t *tracer, variables map[string]any, p place) (float64
 	for _, part := range t.parts {
 		c.values = appendNear(c.values, run.value(part))
 	}
-	c.values = append(c.values, t.matches...)
+	seen := map[any]bool{}
+	c.values = slices.DeleteFunc(append(c.values, t.matches...), func(value any) bool {
+		repeated := seen[value]
+		seen[value] = true
+		return repeated
+	})
 	return run.distance(t.root, true), c
 }
 
@@ -68,6 +101,9 @@ func (t *tracer) read(e ast.Expr, s scope) (path []string) {
 		path = s[e.AsIdent()]
 	case ast.SelectKind:
 		path = extend(t.read(e.AsSelect().Operand(), s), unescape(e.AsSelect().FieldName()))
+		if e.AsSelect().IsTestOnly() {
+			path = extend(path, presence)
+		}
 	case ast.ListKind:
 		for _, element := range e.AsList().Elements() {
 			t.read(element, s)
@@ -77,6 +113,7 @@ func (t *tracer) read(e ast.Expr, s scope) (path []string) {
 	case ast.ComprehensionKind:
 		loop := e.AsComprehension()
 		path = t.read(loop.IterRange(), s)
+		t.loops[e.ID()], t.loops[loop.LoopCondition().ID()] = true, true
 		inner := maps.Clone(s)
 		inner[loop.IterVar()], inner[loop.IterVar2()] = extend(path, each), extend(path, each)
 		t.read(loop.LoopStep(), inner)
