@@ -1,5 +1,7 @@
 package model
 
+import "fmt"
+
 // Reason is why a route does not cover a webhook.
 type Reason string
 
@@ -36,6 +38,14 @@ type Gap struct {
 	// Detail is a sentence with the fix, where there is one.
 	Detail string `json:"detail"`
 }
+
+// Gapf builds a Gap whose sentence may quote the cluster.
+func Gapf(reason Reason, format string, args ...any) *Gap {
+	return &Gap{Reason: reason, Detail: Clean(fmt.Sprintf(format, args...))}
+}
+
+// RBACFix is the remedy for a missing right.
+const RBACFix = "grant what `" + AppName + " rbac` prints"
 
 // Cause is where a webhook's fault lies.
 type Cause string

@@ -1,8 +1,11 @@
 package model
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 )
 
 // MaxText is the most bytes of cluster text that Clean keeps.
@@ -25,4 +28,9 @@ func Clean(text string) string {
 		}
 	}
 	return b.String()
+}
+
+// DescribeRule writes a webhook's rule in one line.
+func DescribeRule(rule admissionv1.RuleWithOperations) string {
+	return fmt.Sprintf("%v of %v in groups %q, versions %v", rule.Operations, rule.Resources, rule.APIGroups, rule.APIVersions)
 }

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -20,6 +22,8 @@ const (
 	ExcludeAnnotation = AppName + "/exclude"
 	// WriteDeadline is when the API server gives up on a write, whatever the client asks for.
 	WriteDeadline = 34 * time.Second
+	// Retention is how long a deleted webhook's counts are kept, in case it is recreated.
+	Retention = 15 * time.Minute
 )
 
 // Kind tells the two kinds of admission webhook apart.
@@ -108,6 +112,11 @@ func (w *Webhook) HasService() bool { return w.Service != ServiceName{} }
 // RefusesDryRun reports whether the API server rejects every dry-run that matches it.
 func (w *Webhook) RefusesDryRun() bool {
 	return w.SideEffects != admissionv1.SideEffectClassNone && w.SideEffects != admissionv1.SideEffectClassNoneOnDryRun
+}
+
+// ConditionsMention reports whether the word stands in any of its match conditions.
+func (w *Webhook) ConditionsMention(word string) bool {
+	return slices.ContainsFunc(w.MatchConditions, func(c admissionv1.MatchCondition) bool { return strings.Contains(c.Expression, word) })
 }
 
 // URLHost is the host and port of a URL webhook, and empty for a Service webhook.

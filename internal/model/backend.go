@@ -1,0 +1,118 @@
+package model
+
+import (
+	"net"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+// Backend is what the cluster says about a webhook's Service.
+type Backend struct {
+	Exists       bool
+	ExternalName string
+	Selector     map[string]string
+	// PortNames maps each port of the Service to its name, which endpoints know it by.
+	PortNames map[int32]string
+	// Replicas is sorted by name.
+	Replicas []Replica
+}
+
+// Replica is one pod, or one bare address, behind a Service.
+type Replica struct {
+	Name        string
+	IP          string
+	Ready       bool
+	Terminating bool
+	Ports       map[string]int32
+}
+
+// Counts counts the replicas by state.
+func (b *Backend) Counts() EndpointCounts {
+	var counts EndpointCounts
+	for _, r := range b.Replicas {
+		switch {
+		case r.Ready:
+			counts.Ready++
+		case r.Terminating:
+			counts.Terminating++
+		default:
+			counts.NotReady++
+		}
+	}
+	return counts
+}
+
+// Endpoint is one place that a direct probe goes to.
+type Endpoint struct {
+	// Replica is the pod's name, else the address.
+	Replica string
+	// Address is empty when the Service does not have the webhook's port.
+	Address string
+}
+
+// Endpoints lists where the API server could send a call to the webhook. The backend is nil for
+// a URL webhook, and until the Service has been looked up.
+func (w *Webhook) Endpoints(b *Backend) []Endpoint {
+	switch {
+	case !w.HasService():
+		u, err := url.Parse(w.URL)
+		if err != nil {
+			return nil
+		}
+		port := u.Port()
+		if port == "" {
+			port = "443"
+		}
+		address := net.JoinHostPort(u.Hostname(), port)
+		return []Endpoint{{Replica: address, Address: address}}
+	case b == nil:
+		return nil
+	case b.ExternalName != "":
+		address := hostPort(b.ExternalName, w.Port)
+		return []Endpoint{{Replica: address, Address: address}}
+	}
+	portName, hasPort := b.PortNames[w.Port]
+	var endpoints []Endpoint
+	for _, r := range b.Replicas {
+		port, serves := r.Ports[portName]
+		switch {
+		case r.Ready && !hasPort:
+			endpoints = append(endpoints, Endpoint{Replica: r.Name})
+		case r.Ready && serves:
+			endpoints = append(endpoints, Endpoint{Replica: r.Name, Address: hostPort(r.IP, port)})
+		}
+	}
+	return endpoints
+}
+
+func hostPort(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
+
+// Reach is how far a direct probe got.
+type Reach int
+
+// The degrees of reach.
+const (
+	// Reached means that the result is about the webhook.
+	Reached Reach = iota
+	// ShutOut means no connection, or a refusal of the caller: the API server may fare better.
+	ShutOut
+	// Skipped means that the address is one that the exporter never dials.
+	Skipped
+)
+
+// Reply is the result of one direct probe.
+type Reply struct {
+	Endpoint
+	Reach Reach
+	// Class is empty when the webhook answered.
+	Class    Class
+	Message  string
+	Duration time.Duration
+
+	ServingExpiry  time.Time
+	CABundleExpiry time.Time
+}
+
+// Answered reports whether the webhook allowed or denied the review.
+func (r Reply) Answered() bool { return r.Class == "" }
