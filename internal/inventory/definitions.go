@@ -1,0 +1,117 @@
+package inventory
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/kube"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/object"
+)
+
+// maxPerWildcard bounds the CRDs read for a rule on a whole group. A few give choice enough.
+const maxPerWildcard = 16
+
+// crdRef is what the watch keeps of a CRD. Schemas are large, so each is read only when a rule names it.
+type crdRef struct {
+	resource schema.GroupResource
+	revision crdRevision
+	// resourceVersion also moves when the CRD becomes established, which changes discovery.
+	resourceVersion string
+}
+
+type crdRevision struct {
+	uid        string
+	generation int64
+	deleting   bool
+}
+
+func reduceCRD(m *metav1.PartialObjectMetadata) *crdRef {
+	return &crdRef{
+		resource:        schema.ParseGroupResource(m.Name),
+		revision:        crdRevision{uid: string(m.UID), generation: m.Generation, deleting: m.DeletionTimestamp != nil},
+		resourceVersion: m.ResourceVersion,
+	}
+}
+
+// definition is what is kept of a CRD once its schema has been turned into objects.
+type definition struct {
+	revision crdRevision
+	// named holds the versions that rules named when it was read.
+	named    sets.Set[string]
+	versions []definedVersion
+	// problem is why it could not be read.
+	problem string
+}
+
+type definedVersion struct {
+	name            string
+	served, storage bool
+	samples         []object.Sample
+	problem         string
+}
+
+func readDefinition(ctx context.Context, client *kube.Client, ref *crdRef, named sets.Set[string]) (*definition, error) {
+	crd, err := kube.Get[apiextensionsv1.CustomResourceDefinition](ctx, client,
+		"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+ref.resource.String())
+	if err != nil {
+		return nil, err
+	}
+	main := slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served && v.Storage })
+	if main < 0 {
+		main = slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Served })
+	}
+	d := &definition{revision: ref.revision, named: named}
+	for i, v := range crd.Spec.Versions {
+		version := definedVersion{name: v.Name, served: v.Served, storage: v.Storage}
+		if i == main || named.Has(v.Name) {
+			if version.samples, err = object.Custom(crd, v.Name); err != nil {
+				version.problem = model.Clean(err.Error())
+			}
+		}
+		d.versions = append(d.versions, version)
+	}
+	return d, nil
+}
+
+// namedResources picks, of the given resources, those that the webhooks' rules single out, each
+// with the versions that they name. A rule on everything is met by built-in resources alone.
+func namedResources(webhooks model.Chain, resources []schema.GroupResource) map[schema.GroupResource]sets.Set[string] {
+	byGroup, byName := map[string][]schema.GroupResource{}, map[string][]schema.GroupResource{}
+	for _, gr := range resources {
+		byGroup[gr.Group] = append(byGroup[gr.Group], gr)
+		byName[gr.Resource] = append(byName[gr.Resource], gr)
+	}
+	pick := func(group, name string, versions []string) []schema.GroupResource {
+		switch {
+		case name != "*":
+			return slices.DeleteFunc(slices.Clone(byName[name]), func(gr schema.GroupResource) bool { return group != "*" && gr.Group != group })
+		case group != "*":
+			return byGroup[group][:min(len(byGroup[group]), maxPerWildcard)]
+		case slices.Contains(versions, "*") || slices.Contains(versions, "v1"):
+			return nil
+		default:
+			return resources[:min(len(resources), maxPerWildcard)]
+		}
+	}
+	named := map[schema.GroupResource]sets.Set[string]{}
+	for _, w := range webhooks {
+		for _, rule := range w.Rules {
+			for _, group := range rule.APIGroups {
+				for _, resource := range rule.Resources {
+					name, _, _ := strings.Cut(resource, "/")
+					for _, gr := range pick(group, name, rule.APIVersions) {
+						named[gr] = named[gr].Union(sets.New(rule.APIVersions...))
+					}
+				}
+			}
+		}
+	}
+	return named
+}

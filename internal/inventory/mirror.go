@@ -1,0 +1,177 @@
+package inventory
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// listPage bounds the memory that a list takes before its items are trimmed.
+const listPage = 200
+
+// watchBackoff is far shorter than client-go's, so that the view is fresh soon after an outage.
+var watchBackoff = wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 4, Cap: 4 * time.Second}
+
+type apiObject interface {
+	metav1.Object
+	runtime.Object
+}
+
+// mirror follows a collection, keeping only what reduce makes of each object.
+type mirror[T apiObject, V any] struct {
+	// reduce returns nil for an object that is of no interest.
+	reduce func(T) *V
+	// changed is called, with the lock held, when an item changes. The value is nil for a deletion.
+	changed func(name string, value *V)
+	// settled is called when a list has ended, well or with a refusal.
+	settled func()
+
+	mu        sync.Mutex
+	items     map[string]*V
+	synced    bool
+	forbidden bool
+}
+
+func newMirror[T apiObject, V any](reduce func(T) *V, notify func()) *mirror[T, V] {
+	return &mirror[T, V]{reduce: reduce, changed: func(string, *V) { notify() }, settled: notify, items: map[string]*V{}}
+}
+
+// view is a mirror's content at one moment, sorted by name.
+type view[V any] struct {
+	items             []*V
+	synced, forbidden bool
+}
+
+func (v view[V]) known() bool { return v.synced || v.forbidden }
+
+func (m *mirror[T, V]) view() view[V] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	items := make([]*V, 0, len(m.items))
+	for _, name := range slices.Sorted(maps.Keys(m.items)) {
+		items = append(items, m.items[name])
+	}
+	return view[V]{items: items, synced: m.synced, forbidden: m.forbidden}
+}
+
+func (m *mirror[T, V]) set(name string, value *V) {
+	if reflect.DeepEqual(m.items[name], value) {
+		return
+	}
+	if value == nil {
+		delete(m.items, name)
+	} else {
+		m.items[name] = value
+	}
+	m.changed(name, value)
+}
+
+func (m *mirror[T, V]) Add(item any) error { return m.Update(item) }
+func (m *mirror[T, V]) Resync() error      { return nil }
+
+func (m *mirror[T, V]) Update(item any) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.set(item.(T).GetName(), m.reduce(item.(T)))
+	return nil
+}
+
+func (m *mirror[T, V]) Delete(item any) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.set(item.(T).GetName(), nil)
+	return nil
+}
+
+func (m *mirror[T, V]) Replace(items []any, _ string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	gone := maps.Clone(m.items)
+	for _, item := range items {
+		delete(gone, item.(T).GetName())
+		m.set(item.(T).GetName(), m.reduce(item.(T)))
+	}
+	for name := range gone {
+		m.set(name, nil)
+	}
+	m.synced, m.forbidden = true, false
+	m.settled()
+	return nil
+}
+
+// collection is the part of a typed or metadata client that a mirror needs.
+type collection[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// plainList keeps the reflector from streaming lists, which older servers lack.
+type plainList struct{ *cache.ListWatch }
+
+func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
+
+// follow keeps the mirror current until ctx ends. The selectors of filter narrow the collection.
+func follow[T apiObject, V any, L runtime.Object](ctx context.Context, in *Inventory, resource string, from collection[L], filter metav1.ListOptions, m *mirror[T, V]) {
+	narrow := func(options metav1.ListOptions) metav1.ListOptions {
+		options.LabelSelector, options.FieldSelector = filter.LabelSelector, filter.FieldSelector
+		return options
+	}
+	source := plainList{&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// A consistent list can be paged, and is never older than what was seen before.
+			options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", listPage
+			list, err := from.List(ctx, narrow(options))
+			if err != nil {
+				in.failed(ctx, resource, err)
+				if apierrors.IsForbidden(err) {
+					m.refuse()
+				}
+				return nil, err
+			}
+			return list, meta.EachListItem(list, trim)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			w, err := from.Watch(ctx, narrow(options))
+			if err != nil {
+				in.failed(ctx, resource, err)
+			}
+			return w, err
+		},
+	}}
+	var expected T
+	reflector := cache.NewReflectorWithOptions(source, expected, m, cache.ReflectorOptions{Name: resource, Backoff: new(watchBackoff)})
+	// The reflector would log every retry of every watch; failed logs at a bounded rate.
+	in.running.Go(func() { reflector.RunWithContext(klog.NewContext(ctx, logr.Discard())) })
+}
+
+func (m *mirror[T, V]) refuse() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.forbidden {
+		m.forbidden = true
+		m.settled()
+	}
+}
+
+// trim drops the bulky metadata, which can hold a copy of a whole CRD.
+func trim(item runtime.Object) error {
+	if object, ok := item.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package match
+
+import (
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+// Rule says which of a webhook's rules takes an operation on a resource.
+type Rule struct {
+	Index int
+	// Exact is false when only an equivalent version matches, so that the API server converts the object.
+	Exact bool
+}
+
+// FindRule returns the rule by which the webhook takes the operation, under its match policy.
+func FindRule(w *model.Webhook, resource *model.Resource, operation admission.Operation) (Rule, bool) {
+	namespace := ""
+	if resource.Namespaced {
+		namespace = "any"
+	}
+	find := func(gvr schema.GroupVersionResource) int {
+		attributes := admission.NewAttributesRecord(nil, nil, resource.Kind, namespace, "", gvr, resource.Subresource, operation, nil, true, nil)
+		if rules.IsExemptAdmissionConfigurationResource(attributes) {
+			return -1
+		}
+		return slices.IndexFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
+			return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
+		})
+	}
+	if i := find(resource.GVR); i >= 0 {
+		return Rule{Index: i, Exact: true}, true
+	}
+	if w.MatchPolicy == admissionv1.Equivalent {
+		for _, gvr := range resource.Equivalents {
+			if i := find(gvr); i >= 0 {
+				return Rule{Index: i}, true
+			}
+		}
+	}
+	return Rule{}, false
+}
+
+// ruleIndex files webhooks under the resource names in their rules, so that matching grows with
+// the webhooks that could match and not with all of them.
+type ruleIndex map[string]model.Chain
+
+func newRuleIndex(webhooks model.Chain) ruleIndex {
+	index := ruleIndex{}
+	for _, w := range webhooks {
+		for _, rule := range w.Rules {
+			for _, resource := range rule.Resources {
+				name, _, _ := strings.Cut(resource, "/")
+				index[name] = append(index[name], w)
+			}
+		}
+	}
+	return index
+}
+
+func (index ruleIndex) taking(resource *model.Resource, operation admission.Operation) model.Chain {
+	chain := slices.Concat(index[resource.GVR.Resource], index["*"])
+	slices.SortFunc(chain, model.CallOrder)
+	return slices.DeleteFunc(slices.Compact(chain), func(w *model.Webhook) bool {
+		_, ok := FindRule(w, resource, operation)
+		return !ok
+	})
+}
