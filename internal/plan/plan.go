@@ -1,0 +1,121 @@
+// Package plan chooses the requests that reach each webhook, and says why where none does. It is pure.
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/config"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/match"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/object"
+)
+
+// Plan says how to probe every webhook. It is never changed once built.
+type Plan struct {
+	// Entries is in call order.
+	Entries []*Entry
+	// Requests are the first choices: what is sent while nothing is refused.
+	Requests []*Request
+	Matcher  *match.Matcher
+
+	named map[string]model.Chain
+}
+
+// Named returns the webhooks that the API server calls by that name.
+func (p *Plan) Named(name string) model.Chain { return p.named[name] }
+
+// Entry is the plan for one webhook.
+type Entry struct {
+	Webhook  *model.Webhook
+	Settings config.Settings
+	// Candidates go through the API server, best first. Gap is set if there are none.
+	Candidates []*Request
+	Gap        *model.Gap
+	// Reviews go to the webhook directly, best first. DirectGap is set if there are none.
+	Reviews   []*Request
+	DirectGap *model.Gap
+	// Excluded is set if no request may meet the webhook.
+	Excluded bool
+	// Idle is set if its rules match nothing that is served, so that nothing depends on it.
+	Idle bool
+	// Breadth counts the first-choice requests that meet it.
+	Breadth int
+
+	resources int
+	// optIn is set if no plain request reaches it.
+	optIn bool
+}
+
+type builder struct {
+	Input
+	matcher  *match.Matcher
+	excluded map[*model.Webhook]bool
+	guesses  map[*model.Webhook]guesses
+	digests  map[*object.Sample]string
+	requests map[internKey]interned
+}
+
+// Build makes the plan. The matcher must hold the input's webhooks.
+func Build(in Input, matcher *match.Matcher) *Plan {
+	b := &builder{
+		Input: in, matcher: matcher, excluded: map[*model.Webhook]bool{}, guesses: map[*model.Webhook]guesses{},
+		digests: map[*object.Sample]string{}, requests: map[internKey]interned{},
+	}
+	for _, w := range in.Webhooks {
+		if in.Config.Excludes(w) {
+			b.excluded[w] = true
+		}
+	}
+	targets := b.targets()
+	p := &Plan{Matcher: matcher, named: map[string]model.Chain{}}
+	for _, w := range in.Webhooks {
+		p.Entries = append(p.Entries, b.entry(w, targets[w]))
+		p.named[w.CalledAs] = append(p.named[w.CalledAs], w)
+	}
+	p.Requests = share(p.Entries)
+	return p
+}
+
+func (b *builder) guessesFor(w *model.Webhook) guesses {
+	if b.guesses[w] == nil {
+		b.guesses[w] = guessConditions(w)
+	}
+	return b.guesses[w]
+}
+
+func (b *builder) entry(w *model.Webhook, targets []target) *Entry {
+	e := &Entry{Webhook: w, Settings: b.Config.For(w.ID), Excluded: b.excluded[w], Idle: !slices.ContainsFunc(targets, target.served)}
+	if e.Gap = b.forbiddenGap(w); e.Idle {
+		e.Gap = noResource(w)
+	}
+	if e.Gap != nil {
+		e.DirectGap = e.Gap
+		return e
+	}
+
+	s := &search{builder: b, webhook: w, guesses: b.guessesFor(w), pinned: pinnedNamespace(e.Settings), own: ownSample(e.Settings)}
+	creates := s.sendable(targets, target.viaAPIServer)
+	e.resources = len(creates)
+	e.optIn = len(w.MatchConditions) > 0 || !match.Selector(w.ObjectSelector).Matches(labels.Set{}) || !match.Selector(w.NamespaceSelector).Matches(labels.Set{})
+	if e.Candidates = s.candidates(creates); len(e.Candidates) == 0 {
+		e.Gap = s.explain(targets, target.viaAPIServer)
+	}
+	if e.Reviews = s.reviews(e.Candidates, s.sendable(targets, target.viaDirect)); len(e.Reviews) == 0 {
+		e.DirectGap = s.explain(targets, target.viaDirect)
+	}
+	return e
+}
+
+func (s *search) explain(targets []target, usable func(target) bool) *model.Gap {
+	switch {
+	case s.gap != nil:
+		return s.gap
+	case s.own != nil && slices.ContainsFunc(targets, usable):
+		return model.Gapf(model.ReasonInvalidObject, "the configured object, a %v of %v, is of no kind that both its rules take and the exporter may send; change its apiVersion or kind",
+			s.own.Content["kind"], s.own.Content["apiVersion"])
+	default:
+		return s.noTarget(targets, usable)
+	}
+}
