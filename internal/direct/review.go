@@ -1,0 +1,152 @@
+package direct
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	admissionv1 "k8s.io/api/admission/v1"
+	admissionv1beta1 "k8s.io/api/admission/v1beta1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/generic"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/request"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/match"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+// maxPatchGrowth keeps a patch of nested copies from filling memory.
+const maxPatchGrowth = 1 << 20
+
+var codec = sync.OnceValue(func() runtime.Codec {
+	jsonpatch.AccumulatedCopySizeLimit = maxPatchGrowth
+	reviews := runtime.NewScheme()
+	utilruntime.Must(admissionv1.AddToScheme(reviews))
+	utilruntime.Must(admissionv1beta1.AddToScheme(reviews))
+	return serializer.NewCodecFactory(reviews).LegacyCodec(admissionv1beta1.SchemeGroupVersion, admissionv1.SchemeGroupVersion)
+})
+
+// Review is what a direct probe asks of a webhook.
+type Review struct {
+	Webhook *model.Webhook
+	Request match.Request
+	// Defaulted is the object as the API server returned it from a dry-run, if it has. It is sent
+	// in place of the request's own.
+	Defaulted []byte
+}
+
+// exchange is one AdmissionReview, ready to post.
+type exchange struct {
+	Review
+	uid  types.UID
+	body []byte
+	// answer is the empty review that the response is decoded into.
+	answer runtime.Object
+	// objects are the object sent and, if that is another, the one from before mutation.
+	objects []*unstructured.Unstructured
+}
+
+func newExchange(review Review) (*exchange, error) {
+	e := &exchange{Review: review, objects: []*unstructured.Unstructured{asTyped(review.Request.Object)}}
+	if defaulted := (&unstructured.Unstructured{}); review.Defaulted != nil && defaulted.UnmarshalJSON(review.Defaulted) == nil {
+		defaulted.SetManagedFields(nil)
+		if review.Request.Operation == admission.Create {
+			defaulted.SetResourceVersion("")
+		}
+		e.objects = append([]*unstructured.Unstructured{defaulted}, e.objects...)
+	}
+	sent := review.Request
+	sent.Object = e.objects[0]
+	resource := sent.Resource
+	invocation := &generic.WebhookInvocation{Webhook: match.Accessor(review.Webhook), Resource: resource.GVR, Subresource: resource.Subresource, Kind: resource.Kind}
+	uid, question, answer, err := request.CreateAdmissionObjects(sent.Attributes(), invocation)
+	if err != nil {
+		return nil, err
+	}
+	e.uid, e.answer = uid, answer
+	e.body, err = runtime.Encode(codec(), question)
+	return e, err
+}
+
+// asTyped gives a built-in object the empty fields that it has when the API server sends it.
+// Patches count on those.
+func asTyped(object *unstructured.Unstructured) *unstructured.Unstructured {
+	typed, err := scheme.Scheme.New(object.GroupVersionKind())
+	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) != nil {
+		return object
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return object
+	}
+	return &unstructured.Unstructured{Object: content}
+}
+
+// verify checks a response body as the API server would.
+func (e *exchange) verify(body []byte) (model.Class, error) {
+	if len(body) == 0 {
+		return model.ClassBadResponse, errors.New("the response has no body")
+	}
+	if _, _, err := codec().Decode(body, nil, e.answer); err != nil {
+		return model.ClassBadResponse, fmt.Errorf("the response is no AdmissionReview: %w", err)
+	}
+	response, err := request.VerifyAdmissionResponse(e.uid, e.Webhook.Kind == model.Mutating, e.answer)
+	switch {
+	case err != nil:
+		return model.ClassBadResponse, fmt.Errorf("received invalid webhook response: %w", err)
+	case !response.Allowed || len(response.Patch) == 0:
+		return "", nil
+	case response.PatchType != admissionv1.PatchTypeJSONPatch:
+		return model.ClassBadPatch, fmt.Errorf("unsupported patch type %q", response.PatchType)
+	}
+	if err := e.tryPatch(response.Patch); err != nil {
+		return model.ClassBadPatch, fmt.Errorf("its patch does not apply: %w", err)
+	}
+	return "", nil
+}
+
+// tryPatch accepts a patch that applies to any form of the object: the returned one may have been
+// patched this way already.
+func (e *exchange) tryPatch(encoded []byte) (err error) {
+	patch, err := jsonpatch.DecodePatch(encoded)
+	if err != nil || len(patch) == 0 {
+		return err
+	}
+	if e.Request.Operation == admission.Delete {
+		return errors.New("a deletion has no object to change")
+	}
+	defer func() {
+		// The patch is the webhook's own, and the library has panicked on malformed ones.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	for _, object := range e.objects {
+		if err = applyPatch(patch, object); err == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+func applyPatch(patch jsonpatch.Patch, object *unstructured.Unstructured) error {
+	document, err := object.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	if document, err = patch.Apply(document); err != nil {
+		return err
+	}
+	if typed, unknown := scheme.Scheme.New(object.GroupVersionKind()); unknown == nil {
+		return json.Unmarshal(document, typed)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package verdict
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/errclass"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+)
+
+func filter(chain model.Chain, keep func(*model.Webhook) bool) model.Chain {
+	return slices.DeleteFunc(slices.Clone(chain), func(w *model.Webhook) bool { return !keep(w) })
+}
+
+// prefer narrows the suspects to those that fit, unless none does.
+func prefer(suspects model.Chain, fits func(*model.Webhook) bool) model.Chain {
+	if narrowed := filter(suspects, fits); len(narrowed) > 0 {
+		return narrowed
+	}
+	return suspects
+}
+
+func (j judge) inChain(w *model.Webhook) bool { return j.Chain.Has(w.ID) }
+
+// sameURL compares a webhook's URL with that in a message, which may lack the last slash.
+func sameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+
+func (j judge) failedCall(finding errclass.Finding) Verdict {
+	if strings.HasSuffix(finding.Detail, ": context canceled") {
+		// The API server gave the call up itself, as it does when it shuts down.
+		return j.unavailable()
+	}
+	suspects := prefer(j.Named(finding.Webhook), func(w *model.Webhook) bool { return sameURL(w.URL, finding.URL) })
+	suspects = prefer(suspects, (*model.Webhook).FailsClosed)
+	suspects = prefer(suspects, j.inChain)
+	if len(suspects) > 1 {
+		suspects = prefer(suspects, func(w *model.Webhook) bool { return j.Hint(w).DirectFailure != "" })
+		suspects = prefer(suspects, func(w *model.Webhook) bool { return !j.Hint(w).Healthy })
+	}
+	gap := model.Gapf(model.ReasonMasked, "the call to %s fails first; mend that webhook", finding.Webhook)
+	return j.endedBy(suspects, gap, func(w *model.Webhook) model.Outcome {
+		if len(suspects) > 1 {
+			return model.Outcome{Webhook: w, Result: model.Unattributed, Message: j.message}
+		}
+		return model.Outcome{Webhook: w, Result: model.Failed, Class: finding.Class, Message: j.message}
+	})
+}
+
+func (j judge) denied(finding errclass.Finding) Verdict {
+	suspects := prefer(j.Named(finding.Webhook), j.inChain)
+	gap := model.Gapf(model.ReasonMasked, "%s denies the probe object first; configure labels, a namespace or an object that it allows (%s)", finding.Webhook, finding.Detail)
+	verdict := j.endedBy(suspects, gap, func(w *model.Webhook) model.Outcome {
+		// The first of several namesakes either denied or let the request on, if it runs alone and fails closed.
+		if len(suspects) == 1 || w == suspects[0] && w.Kind == model.Mutating && w.FailsClosed() && j.inChain(w) {
+			return model.Outcome{Webhook: w, Result: model.Answered, Message: j.message}
+		}
+		return model.Outcome{Webhook: w, Result: model.Masked, Message: j.message, Gap: gap}
+	})
+	// Another object may pass the same webhook, so it is no culprit to steer clear of.
+	for i := range verdict.Outcomes {
+		verdict.Outcomes[i].Culprit = nil
+	}
+	return verdict
+}
+
+func (j judge) dryRunUnsupported(finding errclass.Finding) Verdict {
+	gap := model.Gapf(model.ReasonSideEffects, "%s refuses dry-runs; set that webhook's sideEffects to None or NoneOnDryRun", finding.Webhook)
+	return j.endedBy(prefer(j.Named(finding.Webhook), j.inChain), gap, func(w *model.Webhook) model.Outcome {
+		return model.Outcome{Webhook: w, Result: model.Rejected, Message: j.message, Gap: gap}
+	})
+}
+
+// endedBy judges a request that one of the suspects ended. The mutators before all of them had
+// their turn, and the rest are masked. With no suspect, as when the webhook is hidden from the
+// API, nothing is known of anyone's turn.
+func (j judge) endedBy(suspects model.Chain, gap *model.Gap, suspect func(*model.Webhook) model.Outcome) Verdict {
+	var culprit *model.Webhook
+	if len(suspects) == 1 {
+		culprit = suspects[0]
+	}
+	verdict := j.each(func(w *model.Webhook) model.Outcome {
+		switch {
+		case suspects.Has(w.ID):
+			return suspect(w)
+		case len(suspects) > 0 && w.Kind == model.Mutating && model.CallOrder(w, suspects[0]) < 0:
+			outcome := j.through(w)
+			if outcome.Result == model.Unattributed {
+				// The named webhook may well have taken the time.
+				outcome.Result = model.FailOpen
+			}
+			return outcome
+		default:
+			return model.Outcome{Webhook: w, Result: model.Masked, Message: j.message, Gap: gap, Culprit: culprit}
+		}
+	})
+	if culprit != nil && !j.inChain(culprit) {
+		verdict.Outcomes = append(verdict.Outcomes, suspect(culprit))
+	}
+	return verdict
+}
+
+// nameless judges a bad patch or a write's deadline, which name no webhook.
+func (j judge) nameless(suspects model.Chain, class model.Class) Verdict {
+	if len(suspects) == 0 {
+		return j.all(model.APIServer, j.refusedObject())
+	}
+	convicted := filter(suspects, func(w *model.Webhook) bool {
+		return j.Hint(w).DirectFailure == class || class == model.ClassBadPatch && len(suspects) == 1
+	})
+	if len(convicted) > 0 {
+		gap := model.Gapf(model.ReasonMasked, "%s ends the request first; mend that webhook", convicted[0].CalledAs)
+		return j.endedBy(convicted, gap, func(w *model.Webhook) model.Outcome {
+			return model.Outcome{Webhook: w, Result: model.Failed, Class: class, Message: j.message}
+		})
+	}
+	gap := model.Gapf(model.ReasonMasked, "the request fails in no webhook's name; direct probes can tell whose fault it is (%s)", j.message)
+	return j.each(func(w *model.Webhook) model.Outcome {
+		if suspects.Has(w.ID) {
+			return model.Outcome{Webhook: w, Result: model.Unattributed, Message: j.message}
+		}
+		return model.Outcome{Webhook: w, Result: model.Masked, Message: j.message, Gap: gap}
+	})
+}
