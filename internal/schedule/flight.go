@@ -1,0 +1,166 @@
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/health"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/plan"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/verdict"
+)
+
+// holdResponse is how long a response waits for news that its webhook was deleted meanwhile.
+const holdResponse = 200 * time.Millisecond
+
+// Flight is one probe through the API server.
+type Flight struct {
+	DryRun model.DryRun
+
+	job          *job
+	request      *plan.Request
+	plan         *plan.Plan
+	stakes       []stake
+	trigger      model.Trigger
+	expectedSlow bool
+	start, end   time.Time
+
+	response model.Response
+	returned model.Chain
+}
+
+// Complete stores the response, and matches the webhooks again on the object that came back. That
+// can run CEL, so the sender does it and not the loop.
+func (f *Flight) Complete(response model.Response) {
+	f.response = response
+	if response.Object == nil {
+		return
+	}
+	selective := func(w *model.Webhook) bool {
+		return len(w.MatchConditions) > 0 || w.ObjectSelector.Size() > 0 || f.request.Resource.IsNamespace()
+	}
+	var object unstructured.Unstructured
+	if slices.ContainsFunc(f.plan.Matcher.ByRules(&f.request.Resource.Resource, f.request.Operation), selective) && object.UnmarshalJSON(response.Object) == nil {
+		chain, _ := f.plan.Matcher.Chain(f.request.Admission(&object))
+		f.returned = append(model.Chain{}, chain...)
+	}
+}
+
+// Landed takes a completed flight.
+func (s *State) Landed(f *Flight, now time.Time) {
+	j := f.job
+	f.end = now
+	s.flights = slices.DeleteFunc(s.flights, func(other *Flight) bool { return other == f })
+	j.inFlight--
+	j.landed = true
+	if !j.steadyAt.IsZero() {
+		s.rest(&j.pacing, j.interval, now)
+	}
+	if f.response.Object != nil && s.Direct && f.request.Resource.Subresource == "" {
+		j.defaulted = f.response.Object
+	}
+	// Load follows the response at once; only what it says about webhooks waits.
+	first := s.verdict(f, now)
+	s.api.learn(first.Unavailable, f.start, now)
+	s.learnSpeed(f, first.Outcomes)
+	s.held = append(s.held, heldResult{until: now.Add(holdResponse), judge: func(now time.Time) { s.judge(f, now) }})
+}
+
+func (s *State) verdict(f *Flight, now time.Time) verdict.Verdict {
+	returned := f.returned
+	if f.response.Object == nil {
+		returned = f.job.returned
+	}
+	probe := verdict.Probe{Chain: f.request.Chain, Resource: &f.request.Resource.Resource, IsApply: f.request.IsApply(), Response: f.response, Returned: returned}
+	return verdict.Judge(probe, hints{Plan: f.plan, state: s, job: f.job, now: now})
+}
+
+// hints gives a verdict what other probes have shown.
+type hints struct {
+	*plan.Plan
+	state *State
+	job   *job
+	now   time.Time
+}
+
+func (h hints) Hint(w *model.Webhook) verdict.Hint {
+	t := h.state.targets[w.ID]
+	if t == nil {
+		return verdict.Hint{}
+	}
+	c := h.state.conditions(t, h.now)
+	failure, latency, _ := t.health.Direct(c)
+	// An answer from before this request began to fail proves nothing.
+	healthy := !h.job.troubledSince.IsZero() && t.answeredAt.After(h.job.troubledSince) && t.health.Answers(c)
+	return verdict.Hint{DirectFailure: failure, DirectLatency: latency, Healthy: healthy}
+}
+
+func (s *State) judge(f *Flight, now time.Time) {
+	j := f.job
+	j.unjudged--
+	outcomes := s.verdict(f, now).Outcomes
+	if f.response.Object != nil && slices.Equal(f.request.Chain, j.request.Chain) {
+		j.returned = f.returned
+	}
+	troubled := slices.ContainsFunc(outcomes, func(o model.Outcome) bool { return o.Result == model.Failed || o.Result == model.Unattributed })
+	j.answerTime = 0
+	switch {
+	case troubled:
+		j.troubledSince = model.Earliest(j.troubledSince, f.start)
+	case slices.ContainsFunc(outcomes, func(o model.Outcome) bool { return o.Result == model.Answered }):
+		j.troubledSince, j.answerTime = time.Time{}, max(f.response.Duration, time.Nanosecond)
+	}
+
+	// The culprit goes first, so that those whom it masks can tell whether it only balks at this object.
+	slices.SortStableFunc(outcomes, func(a, b model.Outcome) int { return int(a.Result) - int(b.Result) })
+	for _, o := range outcomes {
+		if t := s.targets[o.Webhook.ID]; t != nil {
+			s.record(t, f, o, now)
+		}
+	}
+}
+
+func (s *State) record(t *target, f *Flight, o model.Outcome, now time.Time) {
+	w := o.Webhook
+	switch {
+	case t.entry.Excluded:
+		if !f.request.Chain.Has(w.ID) {
+			s.bar(f.request, model.Gapf(model.ReasonExcluded, "its request turned out to meet %s, which is excluded", w.ID), now)
+		}
+		return
+	case w.URL != t.entry.Webhook.URL:
+		return
+	case o.Result == model.Failed || o.Result == model.Unattributed:
+		if s.api.excuses(o, t.server.backend, f.start) {
+			o = model.Outcome{Webhook: w, Result: model.APIServer}
+		}
+	case f.start.Before(w.Since.Add(propagation)) || !s.Current(w):
+		// The API server may not have known this webhook, so only a failure in its name says anything.
+		if t.job == f.job && (f.trigger == model.TriggerSteady || s.SingleRound) {
+			t.job.hurry(now.Add(propagation), model.TriggerChange)
+		}
+		return
+	}
+
+	s.touch(t)
+	if !s.learn(t, f, o, now) {
+		return
+	}
+	span := health.Span{Start: f.end.Add(-f.response.Duration), End: f.end, Burst: f.trigger == model.TriggerBurst, Rollout: t.server.inRollout(f.start)}
+	if span.Burst {
+		// A burst's probes speak of one moment, whichever left first.
+		span.Start = f.start
+	}
+	began := t.health.AddOutcome(o, span, s.conditions(t, now))
+	t.server.learnFromAPI(o.Result, f.start)
+	if o.Result == model.Failed {
+		s.Logger.Debug("Probe failed", "webhook", w.ID.String(), "via", model.ViaAPIServer, "class", o.Class, "err", o.Message)
+		s.followUp(&f.job.pacing, began, s.baseInterval(t), now)
+	}
+	if began || o.Result == model.Unattributed && f.start.Equal(f.job.troubledSince) {
+		// The replicas' side of the story is worth most right now.
+		s.followUp(&t.direct.pacing, true, s.baseInterval(t), now)
+	}
+}

@@ -1,0 +1,75 @@
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// minInterval keeps a slip of the unit from turning probes into a load test.
+const minInterval = 100 * time.Millisecond
+
+// Options configures a Prober. Start from DefaultOptions. Errors name the fields by the
+// exporter's flags, which are given here.
+type Options struct {
+	// Interval is the time between steady probes (--probe.interval).
+	Interval time.Duration
+	// Burst is the number of concurrent probes in a burst, and 0 for no bursts (--probe.burst).
+	Burst int
+	// BurstInterval is the time between a Service's bursts (--probe.burst-interval).
+	BurstInterval time.Duration
+	// QPS caps the rate of dry-run requests (--probe.qps).
+	QPS float64
+	// MaxInFlight caps the dry-run requests at once (--probe.max-in-flight).
+	MaxInFlight int
+	// Namespace is used wherever the selectors allow; if empty, PodNamespace or else "default" (--probe.namespace).
+	Namespace string
+
+	// Direct turns on probes of each replica, beside those through the API server (--probe.direct).
+	Direct bool
+	// DirectProxy is an HTTP CONNECT proxy for them, or nil (--probe.direct.proxy-url).
+	DirectProxy *url.URL
+
+	// PodNamespace is where the program itself runs, and empty outside a cluster.
+	PodNamespace string
+	// PodLabels are the labels of its pods (--pod.label).
+	PodLabels map[string]string
+
+	// ConfigFile is the path of the optional configuration file (--config.file).
+	ConfigFile string
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// DefaultOptions returns the exporter's defaults.
+func DefaultOptions() Options {
+	return Options{Interval: 30 * time.Second, Burst: 8, BurstInterval: 2 * time.Minute, QPS: 20, MaxInFlight: 16}
+}
+
+// Validate reports the first option that cannot work.
+func (o Options) Validate() error {
+	switch {
+	case o.Interval < minInterval:
+		return fmt.Errorf("--probe.interval is %v; it must be at least %v", o.Interval, minInterval)
+	case o.Burst < 0:
+		return fmt.Errorf("--probe.burst is %d; it must be 0 (no bursts) or more", o.Burst)
+	case o.BurstInterval < minInterval:
+		return fmt.Errorf("--probe.burst-interval is %v; it must be at least %v (--probe.burst=0 turns bursts off)", o.BurstInterval, minInterval)
+	case math.IsNaN(o.QPS) || o.QPS < 0.001 || o.QPS > 1e6:
+		return fmt.Errorf("--probe.qps is %v; it must be from 0.001 to 1000000", o.QPS)
+	case o.MaxInFlight < 1:
+		return fmt.Errorf("--probe.max-in-flight is %d; it must be at least 1", o.MaxInFlight)
+	case o.DirectProxy != nil && (o.DirectProxy.Scheme != "http" || o.DirectProxy.Hostname() == ""):
+		return errors.New("--probe.direct.proxy-url must have the form http://host:port")
+	}
+	if problems := validation.IsDNS1123Label(o.Namespace); o.Namespace != "" && len(problems) > 0 {
+		return fmt.Errorf("--probe.namespace %q is no namespace name: %s", o.Namespace, strings.Join(problems, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package probe watches a cluster's admission webhooks, and probes each with dry-run requests.
+//
+// A Prober never makes a real write: every client that it builds refuses one.
+package probe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/config"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/direct"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/inventory"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/kube"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/mailbox"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/planner"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/risk"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/schedule"
+)
+
+const (
+	// The heartbeat follows the probe interval within these bounds, and is quickest while the API server is away.
+	minHeartbeat = time.Second
+	maxHeartbeat = 10 * time.Second
+	// singleRoundInterval is long enough for no result of a single round to go stale.
+	singleRoundInterval = 24 * time.Hour
+)
+
+// Prober probes one cluster's webhooks. Call either Run or Check, once.
+type Prober struct {
+	options   Options
+	client    *kube.Client
+	inventory *inventory.Inventory
+	config    *config.Config
+	reload    mailbox.Box[struct{}]
+
+	snapshot atomic.Pointer[Snapshot]
+	loaded   atomic.Pointer[loadResult]
+}
+
+// loadResult is how the last reading of the configuration file went, and when one last went well.
+type loadResult struct {
+	problem string
+	at      time.Time
+}
+
+// New checks the options and reads the configuration file. It does not contact the cluster.
+func New(cluster *rest.Config, options Options) (*Prober, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	cfg, err := planner.LoadConfig(options.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kube.New(cluster, options.Interval)
+	if err != nil {
+		return nil, err
+	}
+	p := &Prober{options: options, client: client, inventory: inventory.New(client, options.Logger), config: cfg, reload: mailbox.New[struct{}]()}
+	p.loaded.Store(&loadResult{at: time.Now()})
+	p.publish(p.newState(false).Snapshot(time.Now()))
+	return p, nil
+}
+
+// Snapshot returns the latest state at once. It is safe to call from any goroutine.
+func (p *Prober) Snapshot() *Snapshot { return p.snapshot.Load() }
+
+// Reload has the configuration file read again, even if it seems unchanged.
+func (p *Prober) Reload() { p.reload.Put(struct{}{}) }
+
+// Run probes until ctx ends. It outlasts any trouble with the cluster, which shows in the Snapshot.
+func (p *Prober) Run(ctx context.Context) { p.run(ctx, p.newState(false)) }
+
+// Check probes every webhook once, follows up on failures, and returns the result. If ctx ends
+// first, it returns what is known so far with the error.
+func (p *Prober) Check(ctx context.Context) (*Snapshot, error) {
+	if err := p.client.Ping(ctx); err != nil {
+		p.client.Close()
+		return p.Snapshot(), fmt.Errorf("cannot use the API server: %w", err)
+	}
+	p.run(ctx, p.newState(true))
+	if ctx.Err() != nil {
+		return p.Snapshot(), context.Cause(ctx)
+	}
+	return p.Snapshot(), nil
+}
+
+func (p *Prober) newState(singleRound bool) *schedule.State {
+	o := p.options
+	if singleRound {
+		o.Interval = singleRoundInterval
+	}
+	return schedule.New(schedule.Options{
+		Interval: o.Interval, BurstInterval: o.BurstInterval, Burst: o.Burst, QPS: o.QPS, MaxInFlight: o.MaxInFlight,
+		Direct: o.Direct, SingleRound: singleRound, Current: p.inventory.Current, Logger: o.Logger,
+	})
+}
+
+func (p *Prober) run(ctx context.Context, state *schedule.State) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer p.client.Close()
+	defer running.Wait()
+	defer cancel()
+
+	o := p.options
+	toLoop, toPlanner := mailbox.New[*inventory.Cluster](), mailbox.New[*inventory.Cluster]()
+	plans, configs, heartbeats := mailbox.New[planner.Update](), mailbox.New[*config.Config](), make(chan error)
+	running.Go(func() {
+		p.inventory.Run(ctx, func(cluster *inventory.Cluster) {
+			toLoop.Put(cluster)
+			toPlanner.Put(cluster)
+		})
+	})
+	running.Go(func() {
+		pods := risk.Pods{Namespace: cmp.Or(o.PodNamespace, o.Namespace), Labels: o.PodLabels}
+		planner.New(p.client, cmp.Or(o.Namespace, o.PodNamespace, metav1.NamespaceDefault), pods, o.Logger).Run(ctx, p.config, configs, toPlanner, plans.Put)
+	})
+	running.Go(func() { p.heartbeat(ctx, heartbeats) })
+	if o.ConfigFile != "" {
+		running.Go(func() {
+			config.Watch(ctx, o.ConfigFile, p.config, p.reload, func(cfg *config.Config, err error) { p.reloaded(cfg, err, configs) })
+		})
+	}
+	schedule.Loop{
+		Clusters: toLoop, Plans: plans, Heartbeats: heartbeats, Publish: p.publish,
+		SendDryRun: p.client.Send, SendRound: direct.Prober{Proxy: o.DirectProxy, InCluster: o.PodNamespace != ""}.Round,
+	}.Run(ctx, state)
+}
+
+func (p *Prober) heartbeat(ctx context.Context, results chan<- error) {
+	for {
+		err := p.client.Ping(ctx)
+		wait := min(max(p.options.Interval, minHeartbeat), maxHeartbeat)
+		if err != nil {
+			wait = min(wait, 2*minHeartbeat)
+		}
+		select {
+		case results <- err:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *Prober) reloaded(cfg *config.Config, err error, configs mailbox.Box[*config.Config]) {
+	if err != nil {
+		p.options.Logger.Error("Cannot reload the configuration file; keeping the old one", "err", err)
+		p.loaded.Store(&loadResult{problem: err.Error(), at: p.loaded.Load().at})
+		return
+	}
+	p.options.Logger.Info("Reloaded the configuration file", "file", p.options.ConfigFile)
+	p.loaded.Store(&loadResult{at: time.Now()})
+	configs.Put(cfg)
+}
+
+func (p *Prober) publish(snapshot *model.Snapshot) {
+	loaded := p.loaded.Load()
+	snapshot.Exporter.ConfigError, snapshot.Exporter.ConfigLoadedAt = loaded.problem, loaded.at
+	snapshot.Exporter.WatchErrors = p.inventory.Errors()
+	p.snapshot.Store(snapshot)
+}

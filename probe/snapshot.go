@@ -1,0 +1,13 @@
+package probe
+
+import "github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+
+// The types that a Snapshot is made of. Their JSON form is that of /api/v1/webhooks.
+type (
+	// Snapshot is everything known at one moment. It is shared, and must not be changed.
+	Snapshot = model.Snapshot
+	// WebhookStatus is everything known about one webhook.
+	WebhookStatus = model.WebhookStatus
+	// RouteStatus is what one route, through the API server or direct, has shown about a webhook.
+	RouteStatus = model.RouteStatus
+)
