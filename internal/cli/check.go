@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/report"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/probe"
+)
+
+func timeoutFlag(cmd *kingpin.CmdClause, byDefault string) func(context.Context) (context.Context, context.CancelFunc) {
+	var timeout time.Duration
+	parsed(cmd.Flag("timeout", "Give up after this long.").Default(byDefault), &timeout, func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(text)
+		if err == nil && d <= 0 {
+			err = fmt.Errorf("%v is not above zero", d)
+		}
+		return d, err
+	})
+	return func(ctx context.Context) (context.Context, context.CancelFunc) {
+		return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not finished within --timeout=%v", timeout))
+	}
+}
+
+func (p *program) check(app *kingpin.Application) (*kingpin.CmdClause, command) {
+	cmd := app.Command("check", "Probe every webhook once. Exits with 0 if healthy, 1 if a fail-closed webhook fails, and 2 if it could not check.")
+	output := outputFlag(cmd, formatTable, formatJSON)
+	failOnValues := cmd.Flag("fail-on", "Also exit with 1 for any of: fail-open, risks, uncovered. Comma-separated or repeated.").PlaceHolder("WHAT").Strings()
+	withTimeout := timeoutFlag(cmd, "5m")
+
+	return cmd, func(ctx context.Context) (int, error) {
+		failOn, err := report.ParseFailOn(*failOnValues)
+		if err != nil {
+			return 0, err
+		}
+		cluster, options, err := p.connect(slog.LevelError)
+		if err != nil {
+			return 0, err
+		}
+		prober, err := probe.New(cluster, options)
+		if err != nil {
+			return 0, err
+		}
+		ctx, cancel := withTimeout(ctx)
+		defer cancel()
+		stopProgress := func() {}
+		if isTerminal(p.Err) {
+			stopProgress = showProgress(p.Err, prober.Snapshot)
+		}
+		snapshot, unfinished := prober.Check(ctx)
+		stopProgress()
+		if !snapshot.Ready {
+			return 0, unfinished
+		}
+
+		write := report.Table
+		if *output == formatJSON {
+			write = report.JSON
+		}
+		if err := write(p.Out, snapshot); err != nil {
+			return 0, err
+		}
+		// A failure that was found stands, even if the rest went unchecked.
+		if status := report.ExitCode(snapshot, failOn); status == 1 || unfinished == nil {
+			return status, nil
+		}
+		return 0, unfinished
+	}
+}
+
+// showProgress keeps one line of a terminal up to date, until the returned function clears it.
+func showProgress(terminal io.Writer, snapshot func() *probe.Snapshot) (stop func()) {
+	const clearLine = "\r\x1b[K"
+	done := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for {
+			fmt.Fprint(terminal, clearLine, progress(snapshot()))
+			select {
+			case <-done:
+				fmt.Fprint(terminal, clearLine)
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		close(done)
+		drawing.Wait()
+	}
+}
+
+func progress(s *probe.Snapshot) string {
+	if !s.Ready {
+		return "Reading the cluster..."
+	}
+	probed := 0
+	for _, w := range s.Webhooks {
+		if gap := w.APIServer.Gap; gap == nil || gap.Reason != model.ReasonPending {
+			probed++
+		}
+	}
+	return fmt.Sprintf("Checked %d of %d webhooks, %d requests in flight", probed, len(s.Webhooks), s.Exporter.InFlight)
+}
