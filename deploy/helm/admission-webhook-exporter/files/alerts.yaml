@@ -45,8 +45,8 @@ groups:
                   group by (cluster, job, instance) (admission_webhook_exporter_apiserver_up{job="admission-webhook-exporter"} == 0)
                   or
                   group by (cluster, job, instance) (
-                    admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}
-                    unless changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[2m]) > 0
+                    (admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"} unless changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[2m]) > 0)
+                    or (changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[1m]) == 0 and count_over_time(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[1m]) > 1)
                   )
                   or
                   (
@@ -138,11 +138,11 @@ groups:
         expr: |-
           group by (cluster, kind, configuration, webhook) (
             webhook:admission_webhook_down:group
-            or (admission_webhook_probe_success{job="admission-webhook-exporter", via="direct"} == 0 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
+            or webhook_via:admission_webhook_probe_success:min{via="direct"} == 0
             or webhook_via:admission_webhook_failure_episodes:window{via=~"apiserver|direct"} >= 3
             or ALERTS{alertname="AdmissionWebhookReplicaFailing", alertstate="firing"}
             or (
-              (max_over_time(webhook:admission_webhook_down:group[330s]) or (min_over_time(admission_webhook_probe_success{job="admission-webhook-exporter", via="direct"}[5m]) == 0 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group) or webhook_via:admission_webhook_failure_episodes:window{via=~"apiserver|direct"} > 1)
+              (max_over_time(webhook:admission_webhook_down:group[330s]) or min_over_time(webhook_via:admission_webhook_probe_success:min{via="direct"}[5m]) == 0 or webhook_via:admission_webhook_failure_episodes:window{via=~"apiserver|direct"} > 1)
               and on (cluster, kind, configuration, webhook) ALERTS{alertname="AdmissionWebhookFailingOpen", alertstate="firing"}
             )
           )
@@ -159,11 +159,11 @@ groups:
         expr: |-
           group by (cluster, kind, configuration, webhook) (
             (
-              (admission_webhook_probe_success{job="admission-webhook-exporter", via="direct"} == 0 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
-              or webhook_via:admission_webhook_failure_episodes:window{via=~"direct"} >= 3
-              or (((min_over_time(admission_webhook_probe_success{job="admission-webhook-exporter", via="direct"}[5m]) == 0 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group) or webhook_via:admission_webhook_failure_episodes:window{via=~"direct"} > 1) and on (cluster, kind, configuration, webhook) ALERTS{alertname="AdmissionWebhookDirectProbesFailing", alertstate="firing"})
+              webhook_via:admission_webhook_probe_success:min{via="direct"} == 0
+              or (webhook_via:admission_webhook_failure_episodes:window{via=~"direct"} >= 3 unless on (cluster, kind, configuration, webhook) (ALERTS{alertname="AdmissionWebhookReplicaFailing", alertstate="pending"} or last_over_time(ALERTS{alertname="AdmissionWebhookReplicaFailing", alertstate="firing"}[20m])))
+              or ((min_over_time(webhook_via:admission_webhook_probe_success:min{via="direct"}[5m]) == 0 or webhook_via:admission_webhook_failure_episodes:window{via=~"direct"} > 1) and on (cluster, kind, configuration, webhook) ALERTS{alertname="AdmissionWebhookDirectProbesFailing", alertstate="firing"})
             )
-            unless on (cluster, kind, configuration, webhook) ALERTS{alertname=~"AdmissionWebhookDown|AdmissionWebhookFlapping|AdmissionWebhookReplicaFailing", alertstate="firing"}
+            unless on (cluster, kind, configuration, webhook) (webhook:admission_webhook_down:group or ALERTS{alertname=~"AdmissionWebhookDown|AdmissionWebhookFlapping|AdmissionWebhookReplicaFailing", alertstate="firing"})
           )
           * on (cluster, kind, configuration, webhook) group_left (service_namespace, service_name)
           topk by (cluster, kind, configuration, webhook) (1, webhook:admission_webhook_info:group{failure_policy="Fail"})

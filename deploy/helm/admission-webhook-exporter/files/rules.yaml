@@ -7,8 +7,8 @@ groups:
           group by (cluster, job, instance) (admission_webhook_exporter_apiserver_up{job="admission-webhook-exporter"} == 0)
           or
           group by (cluster, job, instance) (
-            admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}
-            unless changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[2m]) > 0
+            (admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"} unless changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[2m]) > 0)
+            or (changes(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[1m]) == 0 and count_over_time(admission_webhook_exporter_snapshot_timestamp_seconds{job="admission-webhook-exporter"}[1m]) > 1)
           )
           or
           (
@@ -39,35 +39,31 @@ groups:
             )
           )
           unless on (cluster, kind, configuration, webhook) admission_webhook_uncovered_reason{job="admission-webhook-exporter", reason="no_resource"}
-      - record: webhook_via:admission_webhook_failure_episodes:window
+      - record: instance_webhook_via:admission_webhook_failure_episodes:new
         expr: |-
-          floor(max by (cluster, kind, configuration, webhook, via) (sum_over_time((
+          max by (cluster, kind, configuration, webhook, via, job, instance) (
             (
-              admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} - last_over_time(admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"}[20m] offset 30s) >= 0
+              admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} - on (cluster, kind, configuration, webhook, via, job, instance) group_left () max by (cluster, kind, configuration, webhook, via, job, instance) (last_over_time(instance_webhook_via:admission_webhook_failure_episodes:seen[20m] offset 1ms)) >= 0
               or
-              (admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} == 1 unless ignoring (rollout) admission_webhook_probes_total{job="admission-webhook-exporter"} > 50)
+              (admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} == 1 unless on (cluster, kind, configuration, webhook, via, job, instance) admission_webhook_probes_total{job="admission-webhook-exporter"} > 50)
             )
             unless
             (
               admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} == 1
-              and ignoring (rollout) admission_webhook_probe_failures_total{job="admission-webhook-exporter"} == admission_webhook_probes_total{job="admission-webhook-exporter"}
+              and on (cluster, kind, configuration, webhook, via, job, instance) admission_webhook_probe_failures_total{job="admission-webhook-exporter"} == admission_webhook_probes_total{job="admission-webhook-exporter"}
               and on (cluster, kind, configuration, webhook, via) last_over_time(admission_webhook_probe_success{job="admission-webhook-exporter"}[20m] offset 30s) == 0
             )
-            or
-            avg by (cluster, kind, configuration, webhook, via) (
-              (
-                admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} - last_over_time(admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"}[20m] offset 30s) >= 0
-                or
-                (admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} == 1 unless ignoring (rollout) admission_webhook_probes_total{job="admission-webhook-exporter"} > 50)
-              )
-              unless
-              (
-                admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"} == 1
-                and ignoring (rollout) admission_webhook_probe_failures_total{job="admission-webhook-exporter"} == admission_webhook_probes_total{job="admission-webhook-exporter"}
-                and on (cluster, kind, configuration, webhook, via) last_over_time(admission_webhook_probe_success{job="admission-webhook-exporter"}[20m] offset 30s) == 0
-              )
-            )
-          )[20m:30s])))
+          )
+      - record: instance_webhook_via:admission_webhook_failure_episodes:seen
+        expr: max by (cluster, kind, configuration, webhook, via, job, instance) (admission_webhook_failure_episodes_total{job="admission-webhook-exporter", rollout="false"})
+      - record: webhook_via:admission_webhook_failure_episodes:new_avg
+        expr: avg by (cluster, kind, configuration, webhook, via) (instance_webhook_via:admission_webhook_failure_episodes:new)
+      - record: webhook_via:admission_webhook_failure_episodes:window
+        expr: |-
+          floor(0.01 + max by (cluster, kind, configuration, webhook, via) (
+            sum_over_time(instance_webhook_via:admission_webhook_failure_episodes:new[20m])
+            or sum_over_time(webhook_via:admission_webhook_failure_episodes:new_avg[20m])
+          ))
       - record: webhook_cause:admission_webhook_diagnosis:group
         expr: group by (cluster, kind, configuration, webhook, cause) (admission_webhook_diagnosis{job="admission-webhook-exporter"} == 1 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
       - record: webhook:admission_webhook_path_suspected:group
@@ -89,11 +85,10 @@ groups:
           topk by (cluster, kind, configuration, webhook, via) (1, max by (cluster, kind, configuration, webhook, via, class) (
             admission_webhook_probe_errors_total{job="admission-webhook-exporter"} - admission_webhook_probe_errors_total{job="admission-webhook-exporter"} offset 20m >= 0 or admission_webhook_probe_errors_total{job="admission-webhook-exporter"}
           ) > 0)
+      - record: webhook_via:admission_webhook_probe_success:min
+        expr: min by (cluster, kind, configuration, webhook, via) (admission_webhook_probe_success{job="admission-webhook-exporter"} unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
       - record: webhook_via:admission_webhook_availability:ratio
-        expr: |-
-          avg_over_time(
-            min by (cluster, kind, configuration, webhook, via) (admission_webhook_probe_success{job="admission-webhook-exporter"} unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
-          [5m:30s])
+        expr: avg_over_time(webhook_via:admission_webhook_probe_success:min[5m])
       - record: webhook_via:admission_webhook_probe_duration_seconds:mean
         expr: |-
           sum by (cluster, kind, configuration, webhook, via) (rate(admission_webhook_probe_duration_seconds_sum{job="admission-webhook-exporter", via="direct"}[5m]))
@@ -103,11 +98,11 @@ groups:
           / (sum by (cluster, kind, configuration, webhook, via) (rate(admission_webhook_probe_duration_seconds_count{job="admission-webhook-exporter", via="apiserver"}[5m])) > 0)
       - record: webhook_certificate:admission_webhook_certificate_lifetime_seconds:estimate
         expr: |-
-          (min by (cluster, kind, configuration, webhook, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{job="admission-webhook-exporter"}) > last_over_time(webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min[1h])) - time()
+          (min by (cluster, kind, configuration, webhook, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{job="admission-webhook-exporter"}) > last_over_time(webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min[1h] offset 1ms)) - time()
           or
           (
             last_over_time(webhook_certificate:admission_webhook_certificate_lifetime_seconds:estimate[1h])
-            and min by (cluster, kind, configuration, webhook, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{job="admission-webhook-exporter"}) == last_over_time(webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min[1h])
+            and min by (cluster, kind, configuration, webhook, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{job="admission-webhook-exporter"}) == last_over_time(webhook_certificate:admission_webhook_certificate_expiry_timestamp_seconds:min[1h] offset 1ms)
           )
           or
           min by (cluster, kind, configuration, webhook, certificate) (admission_webhook_certificate_expiry_timestamp_seconds{job="admission-webhook-exporter"}) - time() < 90000
@@ -123,9 +118,9 @@ groups:
             3 * group by (cluster, kind, configuration, webhook) (webhook_via:admission_webhook_failure_episodes:window >= 3)
             or 2 * group by (cluster, kind, configuration, webhook) (
               webhook_cause:admission_webhook_diagnosis:group
-              or (admission_webhook_probe_success{job="admission-webhook-exporter"} == 0 unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
+              or webhook_via:admission_webhook_probe_success:min == 0
             )
-            or 0 * group by (cluster, kind, configuration, webhook) (admission_webhook_probe_success{job="admission-webhook-exporter"} unless on (cluster, job, instance) instance:admission_webhook_exporter_stale:group)
+            or 0 * group by (cluster, kind, configuration, webhook) (webhook_via:admission_webhook_probe_success:min)
             or group by (cluster, kind, configuration, webhook) (webhook:admission_webhook_info:group)
           )
           and on (cluster, kind, configuration, webhook) webhook:admission_webhook_info:group
