@@ -4,17 +4,45 @@ SHELL := bash
 
 NAME := admission-webhook-exporter
 BIN := $(CURDIR)/.bin
+KUBERNETES_VERSIONS ?= 1.23.6 1.25.3 1.30.3 1.34.3
+# The cluster tests mostly wait, so more of them run at once than there are cores.
+TEST_FLAGS ?= -parallel 8 -timeout 40m
+CORE_PACKAGES := ./e2e ./internal/object ./internal/testcluster
 
-include $(wildcard mixin/*.mk deploy/*.mk bench/*.mk)
+include mixin/mixin.mk deploy/deploy.mk $(wildcard bench/bench.mk)
 
-.PHONY: build demo test lint
+.PHONY: build demo test test-race test-tools test-versions lint
 
 build:
 	go build -o bin/$(NAME) ./cmd/$(NAME)
+
+demo: build
+	go build -o bin/demo ./cmd/demo
+	exec bin/demo -exporter bin/$(NAME)
+
+# The tests would fetch these themselves, but several at once and against their deadlines.
+test-tools:
+	scripts/kube-assets.sh
+	scripts/helm.sh
+	for tool in prometheus promtool alertmanager amtool; do scripts/prometheus-tool.sh $$tool; done
+
+# -count=1, because Go's test cache cannot see the binary that the black-box tests build.
+test: test-tools
+	go test -count=1 $(TEST_FLAGS) ./...
+
+test-race: test-tools
+	go test -count=1 -race -p 1 $(TEST_FLAGS) ./...
+
+test-versions:
+	for version in $(KUBERNETES_VERSIONS); do \
+		echo "kube-apiserver $$version"; \
+		assets=$$(env -u KUBEBUILDER_ASSETS scripts/kube-assets.sh $$version); \
+		KUBEBUILDER_ASSETS=$$assets go test -count=1 $(TEST_FLAGS) -run '^TestCore' $(CORE_PACKAGES); \
+	done
 
 $(BIN)/golangci-lint: tools/go.mod
 	go -C tools build -o $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 lint: $(BIN)/golangci-lint
-	go vet -tags bench ./...
+	go vet ./...
 	$(BIN)/golangci-lint run
