@@ -40,7 +40,23 @@ from_debian() {
     mkdir -p lists/partial cache
     apt-get -qq "${private[@]}" update && apt-get -qq "${private[@]}" download "$package" || return
   fi
-  dpkg -x ./*.deb root && mv "root/usr/bin/$debian_name" "$name"
+  dpkg -x ./*.deb root && mv "root/usr/bin/$debian_name" "$name" || return
+  [[ $name != alertmanager ]] || relocate_alertmanager
+}
+
+# Debian's Alertmanager reads its templates from a fixed path, and has no flag for it. Our copy gets
+# another path of the same length, which a wrapper points at the unpacked templates.
+relocate_alertmanager() {
+  local fixed=/usr/share/prometheus/alertmanager moved=/dev/fd/9///////////////////////// home
+  home=$(mktemp -d "$bin/alertmanager.XXXXXX") &&
+    LC_ALL=C sed -i "s|$fixed|$moved|g" alertmanager &&
+    mv alertmanager "root$fixed"/* "$home" || return
+  cat >alertmanager <<WRAPPER
+#!/bin/sh
+home=\$(dirname "\$0")/${home##*/}
+exec "\$home/alertmanager" "\$@" 9<"\$home"
+WRAPPER
+  chmod +x alertmanager
 }
 
 from_source() {
