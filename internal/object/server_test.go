@@ -152,21 +152,20 @@ func TestPodVariantsMeetALimitRange(t *testing.T) {
 
 func TestCustomSamplesPassTheAPIServer(t *testing.T) {
 	t.Parallel()
-	p := startProber(t)
-	t.Run("testdata", func(t *testing.T) {
-		var crds []*apiextensionsv1.CustomResourceDefinition
-		for i, c := range schemaCases(t) {
-			crds = append(crds, c.crd(fmt.Sprintf("case%d.example.com", i)))
-		}
-		p.sendCustom(t, crds)
-	})
-	t.Run("corpus", func(t *testing.T) {
-		var crds []*apiextensionsv1.CustomResourceDefinition
-		for _, project := range corpus.Load(t) {
-			crds = append(crds, project.CRDs...)
-		}
-		p.sendCustom(t, crds)
-	})
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for i, c := range schemaCases(t) {
+		crds = append(crds, c.crd(fmt.Sprintf("case%d.example.com", i)))
+	}
+	startProber(t).sendCustom(t, crds)
+}
+
+func TestCorpusSamplesPassTheAPIServer(t *testing.T) {
+	t.Parallel()
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, project := range corpus.Load(t) {
+		crds = append(crds, project.CRDs...)
+	}
+	startProber(t).sendCustom(t, crds)
 }
 
 func (p prober) sendCustom(t *testing.T, crds []*apiextensionsv1.CustomResourceDefinition) {
