@@ -84,6 +84,10 @@ type record struct {
 	gone time.Time
 }
 
+func (r *record) expired(now time.Time) bool {
+	return !r.gone.IsZero() && now.Sub(r.gone) > model.Retention
+}
+
 // update takes the new state of one configuration, which is nil if it was deleted. The time is
 // zero during the first list, whose content is no change.
 func (r *registry) update(kind model.Kind, name string, c *configuration, now time.Time) {
@@ -96,7 +100,7 @@ func (r *registry) update(kind model.Kind, name string, c *configuration, now ti
 		w := *next
 		w.Since = now
 		rec := r.records[w.ID]
-		if rec == nil {
+		if rec == nil || rec.expired(now) {
 			r.records[w.ID] = &record{webhook: &w, uid: c.uid}
 			continue
 		}
@@ -114,7 +118,7 @@ func (r *registry) update(kind model.Kind, name string, c *configuration, now ti
 	}
 	for id, rec := range r.records {
 		switch {
-		case !rec.gone.IsZero() && now.Sub(rec.gone) > model.Retention:
+		case rec.expired(now):
 			delete(r.records, id)
 		case rec.gone.IsZero() && id.Kind == kind && id.Configuration == name && !c.webhooks.Has(id):
 			rec.gone = now

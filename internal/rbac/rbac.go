@@ -63,12 +63,15 @@ func New(p *plan.Plan, account types.NamespacedName, guarded bool) Role {
 		}
 		resources[g] = append(resources[g], r.Resource.Name())
 	}
+	for g := range resources {
+		resources[g] = slices.Compact(slices.Sorted(slices.Values(resources[g])))
+	}
 	role := Role{account: account, guarded: guarded}
 	for _, g := range slices.SortedFunc(maps.Keys(resources), func(a, b grant) int {
 		return cmp.Or(cmp.Compare(a.unnamed, b.unnamed), cmp.Compare(a.group, b.group), cmp.Compare(resources[a][0], resources[b][0]))
 	}) {
 		r := rule{PolicyRule: rbacv1.PolicyRule{
-			APIGroups: []string{g.group}, Resources: slices.Compact(slices.Sorted(slices.Values(resources[g]))),
+			APIGroups: []string{g.group}, Resources: resources[g],
 			ResourceNames: []string{model.ProbeName}, Verbs: []string{"create"},
 		}}
 		if g.apply {

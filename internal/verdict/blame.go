@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ func (j judge) inChain(w *model.Webhook) bool { return j.Chain.Has(w.ID) }
 func sameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
 
 func (j judge) failedCall(finding errclass.Finding) Verdict {
-	if strings.HasSuffix(finding.Detail, ": context canceled") {
+	if finding.Detail == context.Canceled.Error() {
 		// The API server gave the call up itself, as it does when it shuts down.
 		return j.unavailable()
 	}

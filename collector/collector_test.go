@@ -1,0 +1,134 @@
+package collector
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/probe"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden file")
+
+var moment = time.Unix(1_700_000_000, 0)
+
+func flapping(name string) *probe.WebhookStatus {
+	var durations model.Histogram
+	durations.Observe(20 * time.Millisecond)
+	durations.Observe(10 * time.Second)
+	route := probe.RouteStatus{
+		Success: new(true), LastProbe: moment, Probes: 2, Failures: 1, Episodes: 1, Durations: durations,
+		Errors: map[model.Class]uint64{model.ClassTimeout: 1},
+	}
+	status := &probe.WebhookStatus{
+		ID:            model.ID{Kind: model.Validating, Configuration: "policy", Name: name},
+		FailurePolicy: model.Fail, SideEffects: "None", TimeoutSeconds: 10, ConfigurationChanges: 3,
+		Service: model.ServiceName{Namespace: "shop", Name: "policy"}, ServiceExists: new(true), Endpoints: &model.EndpointCounts{Ready: 2, Terminating: 1},
+		APIServer: route, Direct: route,
+		Replicas:      []model.ReplicaStatus{{Name: "policy-0", Probes: 1}, {Name: "policy-1", Probes: 1, Failures: 1}},
+		ServingExpiry: moment.Add(time.Hour), CABundleExpiry: moment.Add(24 * time.Hour),
+		Diagnosis: &model.Diagnosis{Cause: model.CauseReplica, Evidence: "never a label"},
+		Risks:     []model.RiskFinding{{Risk: model.RiskBlocksSystem}, {Risk: model.RiskBlocksLeases, Accepted: true}},
+	}
+	status.APIServer.Inconclusive = map[model.Result]uint64{model.Masked: 4}
+	return status
+}
+
+func sample() *probe.Snapshot {
+	return &probe.Snapshot{
+		Time: moment, Ready: true,
+		Exporter: model.ExporterStatus{
+			APIServerUp: true, IntervalSeconds: 30, InFlight: 1, Plans: 2, ConfigLoadedAt: moment,
+			EffectiveIntervalSeconds: map[model.FailurePolicy]float64{model.Fail: 30, model.Ignore: 45},
+			Requests:                 map[model.Via]map[model.Trigger]uint64{model.ViaAPIServer: {model.TriggerSteady: 6}},
+			WatchErrors:              map[string]uint64{"namespaces": 0},
+		},
+		Webhooks: []*probe.WebhookStatus{flapping("check.example.com"), {
+			ID:            model.ID{Kind: model.Mutating, Configuration: "injector", Name: "inject.example.com"},
+			FailurePolicy: model.Ignore, SideEffects: "NoneOnDryRun", TimeoutSeconds: 3, URLHost: "inject.example.com:8443",
+			APIServer: probe.RouteStatus{Gap: &model.Gap{Reason: model.ReasonNoNamespace}},
+			Direct:    probe.RouteStatus{Gap: &model.Gap{Reason: model.ReasonDisabled}},
+		}},
+	}
+}
+
+func scrape(t testing.TB, registry *prometheus.Registry, snapshot *probe.Snapshot) []byte {
+	t.Helper()
+	c := New(func() *probe.Snapshot { return snapshot })
+	registry.MustRegister(c)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text bytes.Buffer
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return text.Bytes()
+}
+
+func TestMetricsMatchTheGoldenFileAndPassPromlint(t *testing.T) {
+	const golden = "testdata/metrics.txt"
+	got := scrape(t, prometheus.NewPedanticRegistry(), sample())
+	if *update {
+		if err := os.WriteFile(golden, got, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(golden)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), string(got)); diff != "" {
+		t.Errorf("metrics differ from %s; run with -update if that is meant:\n%s", golden, diff)
+	}
+	if problems, err := promlint.New(bytes.NewReader(got)).Lint(); err != nil || len(problems) > 0 {
+		t.Errorf("promlint: %v %v", problems, err)
+	}
+	if n, all := bytes.Count(got, []byte("# TYPE ")), len(newFamilies().all); n != all {
+		t.Errorf("the golden file shows %d of %d metrics", n, all)
+	}
+}
+
+func TestTheDocsListEveryMetricAndLabelValue(t *testing.T) {
+	docs, err := os.ReadFile("../docs/metrics.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var words []string
+	for _, found := range regexp.MustCompile(`(?m)^# TYPE admission_webhook_(?:exporter_)?(\w+)`).FindAllSubmatch(scrape(t, prometheus.NewRegistry(), sample()), -1) {
+		words = append(words, string(found[1]))
+	}
+	for _, set := range []any{model.Reasons(), model.Causes(), model.Risks(), model.InconclusiveResults(), model.Triggers()} {
+		words = append(words, strings.Fields(strings.Trim(fmt.Sprint(set), "[]"))...)
+	}
+	for _, word := range words {
+		if !bytes.Contains(docs, []byte("`"+word+"`")) {
+			t.Errorf("docs/metrics.md lacks `%s`", word)
+		}
+	}
+}
+
+func BenchmarkScrapeOfAThousandWebhooks(b *testing.B) {
+	snapshot := sample()
+	for i := range 1000 {
+		snapshot.Webhooks = append(snapshot.Webhooks, flapping(fmt.Sprintf("check-%d.example.com", i)))
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		scrape(b, prometheus.NewRegistry(), snapshot)
+	}
+}
