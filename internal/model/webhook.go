@@ -18,7 +18,7 @@ const (
 	ProbeName = "admission-probe"
 	// AppName names the program, and by default its namespace, service account and guard policy.
 	AppName = "admission-webhook-exporter"
-	// ExcludeAnnotation, set to "true" on a webhook configuration, excludes all of its webhooks.
+	// ExcludeAnnotation excludes all webhooks of a configuration on which it is "true".
 	ExcludeAnnotation = AppName + "/exclude"
 	// WriteDeadline is when the API server gives up on a write, whatever the client asks for.
 	WriteDeadline = 34 * time.Second

@@ -13,9 +13,8 @@ const firstItem = "[0]"
 func (p fieldPath) child(step string) fieldPath { return append(slices.Clip(p), step) }
 
 var (
-	namePath        = fieldPath{"metadata", "name"}
-	labelsPath      = fieldPath{"metadata", "labels"}
-	annotationsPath = fieldPath{"metadata", "annotations"}
+	namePath   = fieldPath{"metadata", "name"}
+	labelsPath = fieldPath{"metadata", "labels"}
 )
 
 // edit sets one field, or removes it if the value is nil.

@@ -82,7 +82,7 @@ func others(chain model.Chain, except *model.Webhook) []string {
 	var ids []string
 	for _, w := range chain {
 		if w != except {
-			ids = append(ids, w.ID.String())
+			ids = append(ids, w.String())
 		}
 	}
 	return ids
@@ -111,7 +111,7 @@ func (v View) Table(w io.Writer) error {
 	fmt.Fprintln(table, "WEBHOOK\tPOLICY\tDRY-RUN REQUEST\tALSO MEETS")
 	planned := 0
 	for _, hook := range v.Webhooks {
-		name := model.Clean(hook.ID.String())
+		name := model.Clean(hook.String())
 		if hook.first == nil {
 			fmt.Fprintf(table, "%s\t%s\tnone: %s\t-\n", name, hook.FailurePolicy, hook.Uncovered.Reason)
 			fmt.Fprintf(&reasons, "%s\n  %s: %s\n", name, hook.Uncovered.Reason, hook.Uncovered.Detail)

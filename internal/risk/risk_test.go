@@ -15,8 +15,8 @@ import (
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/pki"
 )
 
-func timeout(seconds time.Duration) pt.Option {
-	return func(w *model.Webhook) { w.Timeout = seconds * time.Second }
+func timeout(seconds int) pt.Option {
+	return func(w *model.Webhook) { w.Timeout = time.Duration(seconds) * time.Second }
 }
 
 func bundle(parts ...[]byte) pt.Option {
@@ -34,7 +34,7 @@ func TestRisks(t *testing.T) {
 	one := func(resource string, options ...pt.Option) model.Chain {
 		return model.Chain{pt.Webhook("w", resource, options...)}
 	}
-	mutator := func(seconds time.Duration) *model.Webhook {
+	mutator := func(seconds int) *model.Webhook {
 		return pt.Webhook("m", "pods", pt.Mutating, pt.FailOpen, timeout(seconds))
 	}
 	for name, c := range map[string]struct {

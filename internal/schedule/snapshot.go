@@ -97,8 +97,8 @@ func (s *State) logChange(was, is *model.WebhookStatus) {
 		if len(is.Errors) > 0 {
 			lastError = is.Errors[len(is.Errors)-1].Message
 		}
-		s.Logger.Warn("Webhook is unhealthy", "webhook", model.Clean(is.ID.String()), "failure_policy", is.FailurePolicy, "cause", d.Cause, "evidence", d.Evidence, "last_error", lastError)
+		s.Logger.Warn("Webhook is unhealthy", "webhook", model.Clean(is.String()), "failure_policy", is.FailurePolicy, "cause", d.Cause, "evidence", d.Evidence, "last_error", lastError)
 	case d == nil && cause != "":
-		s.Logger.Info("Webhook has no recent failure", "webhook", model.Clean(is.ID.String()))
+		s.Logger.Info("Webhook has no recent failure", "webhook", model.Clean(is.String()))
 	}
 }
