@@ -43,7 +43,7 @@ func TestCoreCheck(t *testing.T) {
 		t.Errorf("check passed a webhook without calling it by both routes: %d calls", len(calls))
 	}
 
-	add("unmatched", 2, func(h *hook) { h.Rules = tc.OnCreate("missing.example.com", "things") })
+	add("unselected", 2, func(h *hook) { h.NamespaceSelector = tc.InNamespaces("missing") })
 	exits(1, "with an uncovered webhook", "--fail-on=uncovered")
 	exits(0, "with an uncovered webhook", "--fail-on=fail-open,risks")
 

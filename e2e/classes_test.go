@@ -66,7 +66,7 @@ func TestCoreEachClassIsCountedAgainstItsWebhookAlone(t *testing.T) {
 			s.want(beside, blameless(), answered(model.ViaDirect))
 		}
 	}
-	e := newWorld(t, shared).play(t, cases, "--probe.direct=on", "--probe.interval=2s")
+	e := newWorld(t, tc.Start(t)).play(t, cases, "--probe.direct=on", "--probe.interval=2s")
 
 	t.Run("promlint", func(t *testing.T) {
 		response, err := http.Get(e.URL + "/metrics")

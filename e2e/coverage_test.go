@@ -81,6 +81,7 @@ func TestCorePlansHonourRulesAndSelectors(t *testing.T) {
 			change(s, v)
 			s.install(v)
 			s.wantAnswered(v)
+			s.want(v, uncovered(model.ViaDirect, model.ReasonDisabled))
 		}
 	}
 	missed := func(reason model.Reason, change func(*scene, *hook)) func(*scene) {
@@ -88,7 +89,7 @@ func TestCorePlansHonourRulesAndSelectors(t *testing.T) {
 			v := s.validator("v")
 			change(s, v)
 			s.install(v)
-			s.want(v, uncovered(model.ViaAPIServer, reason), unproven(), uncovered(model.ViaDirect, model.ReasonDisabled))
+			s.want(v, uncovered(model.ViaAPIServer, reason), unproven())
 			s.wantNoCall(v)
 		}
 	}
@@ -102,7 +103,7 @@ func TestCorePlansHonourRulesAndSelectors(t *testing.T) {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{"opt-in": s.namespace}}
 	}
 
-	newWorld(t, shared).play(t, scenes{
+	newWorld(t, tc.Start(t)).play(t, scenes{
 		"object selector": reached(func(s *scene, v *hook) { v.ObjectSelector = labelled(s) }),
 		"namespace selector": reached(func(s *scene, v *hook) {
 			v.NamespaceSelector = labelled(s)

@@ -66,7 +66,7 @@ func TestCoreDirectProbes(t *testing.T) {
 			})
 		}
 	}
-	newWorld(t, shared).play(t, scenes{
+	newWorld(t, tc.Start(t)).play(t, scenes{
 		"create":       reviews(admissionv1.Create, "secrets", "v1"),
 		"update only":  reviews(admissionv1.Update, "configmaps", "v1"),
 		"delete only":  reviews(admissionv1.Delete, "pods", "v1beta1"),

@@ -254,8 +254,8 @@ func TestIncidentSlowWebhookGetsNoBursts(t *testing.T) {
 	i := incident.Slow.Stage(t, shared, w.suffix, quick)
 	i.Start(t)
 	e := w.serve(t, fullFlags...)
-	// With two probes in flight at most, six take several burst intervals.
-	e.await(t, i.ID(), atLeast(probes, 6), answered(model.ViaAPIServer), answered(model.ViaDirect), blameless())
+	// At 5 s a call, four probes take several burst intervals.
+	e.await(t, i.ID(), atLeast(probes, 4), answered(model.ViaAPIServer), answered(model.ViaDirect), blameless())
 	e.expect(t, itself, none("exporter_requests_total trigger=burst"))
 
 	calls := i.Webhook().Calls().Via(model.ViaAPIServer)

@@ -20,7 +20,8 @@ var (
 	patience = flag.Duration("patience", tc.Patience, "how long to wait for a condition on the metrics")
 
 	binary exporter.Binary
-	// shared is for tests whose webhooks select only their own namespaces.
+	// shared is for tests whose webhooks select only their own namespaces. Every exporter on it watches
+	// every webhook's Service, so a test with dozens is cheaper on a cluster of its own.
 	shared *tc.Cluster
 )
 

@@ -66,7 +66,7 @@ func TestCoreVerdictsOnRefusals(t *testing.T) {
 		s.install(m, v)
 		s.wantRefusedBetween(m, v)
 	}
-	newWorld(t, shared).play(t, scenes{
+	newWorld(t, tc.Start(t)).play(t, scenes{
 		"quota":          overQuota,
 		"already exists": forcedNameExists,
 		"missing pod": func(s *scene) {

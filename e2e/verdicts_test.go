@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	tc "github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/replica"
 )
 
@@ -43,13 +44,9 @@ func TestCoreVerdictsOnChains(t *testing.T) {
 	}
 	twins := func(kind model.Kind, brokenOne int) func(*scene) {
 		return func(s *scene) {
-			pair := []*hook{s.hook(kind, "first", "configmaps"), s.hook(kind, "second", "configmaps")}
-			for _, h := range pair {
-				h.Name, h.configuration = "twin.example.com", h.service.Name+"-"+s.namespace
-			}
-			pair[brokenOne].Behave(broken)
-			s.install(pair...)
-			s.want(pair[brokenOne], failing(model.ViaAPIServer, model.ClassHTTP5xx))
+			pair := s.twins(kind)
+			pair[brokenOne].Behave(replica.EOF())
+			s.want(pair[brokenOne], failing(model.ViaAPIServer, model.ClassEOF))
 			s.want(pair[1-brokenOne], blameless())
 			if kind == model.Mutating && brokenOne == 1 {
 				s.wantAnswered(pair[0])
@@ -57,7 +54,7 @@ func TestCoreVerdictsOnChains(t *testing.T) {
 		}
 	}
 
-	newWorld(t, shared).play(t, scenes{
+	newWorld(t, tc.Start(t)).play(t, scenes{
 		"all admit": func(s *scene) {
 			m, v := s.mutator("m"), s.validator("v")
 			m.Behave(replica.Patch(`[{"op":"add","path":"/immutable","value":true}]`))
@@ -79,6 +76,12 @@ func TestCoreVerdictsOnChains(t *testing.T) {
 		"relabelled into":          relabelledIntoValidator,
 		"crashes on one object":    crashesOnOneObject,
 		"lone mutator patches bad": loneMutatorPatchesBadly,
+		"twins and no url": func(s *scene) {
+			pair := s.twins(model.Validating)
+			pair[1].Behave(broken) // The error for an HTTP status has no URL to tell them apart by.
+			s.want(pair[1], inconclusive(model.Unattributed))
+			s.want(pair[0], blameless())
+		},
 		"one of two patches bad": func(s *scene) {
 			good, bad := s.mutator("good"), s.mutator("bad")
 			bad.Behave(replica.Patch(badPatch))
@@ -87,6 +90,16 @@ func TestCoreVerdictsOnChains(t *testing.T) {
 			s.want(good, inconclusive(model.Unattributed))
 		},
 	}, "--probe.interval=1s")
+}
+
+// twins installs two webhooks of one name in one chain.
+func (s *scene) twins(kind model.Kind) []*hook {
+	pair := []*hook{s.hook(kind, "first", "configmaps"), s.hook(kind, "second", "configmaps")}
+	for _, h := range pair {
+		h.Name, h.configuration = "twin.example.com", h.service.Name+"-"+s.namespace
+	}
+	s.install(pair...)
+	return pair
 }
 
 func maskedHasAnotherWay(s *scene) {
@@ -173,7 +186,7 @@ func TestCoreAnyDenialIsAHealthyAnswer(t *testing.T) {
 			s.want(v, blameless())
 		}
 	}
-	newWorld(t, shared).play(t, cases, "--probe.interval=1s")
+	newWorld(t, tc.Start(t)).play(t, cases, "--probe.interval=1s")
 }
 
 func TestCoreFailOpenWebhooks(t *testing.T) {
@@ -222,6 +235,12 @@ func TestDirectProbesSettleNamelessFailures(t *testing.T) {
 			s.install(good, bad)
 			s.want(bad, failing(model.ViaAPIServer, model.ClassBadPatch))
 			s.want(good, blameless())
+		},
+		"twins and no url": func(s *scene) {
+			pair := s.twins(model.Validating)
+			pair[1].Behave(replica.Status(http.StatusInternalServerError))
+			s.want(pair[1], failing(model.ViaAPIServer, model.ClassHTTP5xx))
+			s.want(pair[0], blameless())
 		},
 		"fail-open timeout": func(s *scene) {
 			open := s.mutator("open")

@@ -97,6 +97,7 @@ func (s *APIServer) Restart(t TB) {
 	// URL webhooks bypass the egress proxy. Should one that is not on loopback get past Create's
 	// check, this sends the call to a proxy that refuses it.
 	cmd.Env = []string{"HTTPS_PROXY=" + s.cluster.Direct.URL(), "NO_PROXY=.svc"}
+	cmd.Env = append(cmd.Env, "GOGC=300") // Tests run short of CPU before memory.
 	started, err := process.Start(cmd, s.files+".log")
 	check(t, err, "starting kube-apiserver")
 	s.process = started

@@ -30,6 +30,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/pki"
@@ -80,7 +81,7 @@ func Start(t TB, flags ...string) *Cluster {
 	c.APIServer = c.AddAPIServer(t, flags...)
 	c.Admin = c.User(t, "admin", "system:masters")
 	c.Client, c.Dynamic = c.Admin.Client(), dynamic.NewForConfigOrDie(c.Admin.Config)
-	c.objects, err = client.New(c.Admin.Config, client.Options{Scheme: newScheme()})
+	c.objects, err = client.New(c.Admin.Config, client.Options{Scheme: newScheme(), Log: klog.Background()})
 	check(t, err, "making a client")
 
 	info, err := c.Client.Discovery().ServerVersion()
