@@ -18,7 +18,7 @@ build:
 
 demo: build
 	go build -o bin/demo ./cmd/demo
-	exec bin/demo -exporter bin/$(NAME)
+	exec bin/demo -exporter $(CURDIR)/bin/$(NAME)
 
 # The tests would fetch these themselves, but several at once and against their deadlines.
 test-tools:

@@ -290,3 +290,23 @@ func TestASingleRoundEndsWithADiagnosis(t *testing.T) {
 		}
 	})
 }
+
+func TestASingleRoundEndsThoughEndpointsNeverStopChanging(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.options.SingleRound, s.options.Direct, s.options.Interval = true, true, 24*time.Hour
+		w := s.add("w", "w", "ws")
+		w.Rules[0].Operations[0] = "UPDATE"
+		s.behave(w, func(call) (time.Duration, model.Class) { return time.Second, "" })
+		s.start()
+		for range 50 {
+			time.Sleep(100 * time.Millisecond)
+			s.setBackend(w, backend("a", "b"))
+		}
+		select {
+		case <-s.finished:
+			s.expect(w, model.ViaDirect, "up episodes=0+0")
+		default:
+			t.Error("the round is still going")
+		}
+	})
+}

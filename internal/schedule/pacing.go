@@ -127,12 +127,12 @@ func (d *debouncer) change(now time.Time, longest time.Duration) time.Time {
 
 // nudge brings a probe soon, after a change to the webhook or its Service.
 func (s *State) nudge(t *target, now time.Time) {
-	if s.SingleRound && t.job != nil && t.job.sent {
-		return
-	}
 	at := model.Latest(t.changes.change(now, s.baseInterval(t)), t.entry.Webhook.Since.Add(propagation))
-	if t.job != nil {
+	// A single round must end, however often things change.
+	if t.job != nil && (!s.SingleRound || !t.job.sent) {
 		t.job.hurry(at, model.TriggerChange)
 	}
-	t.direct.hurry(at, model.TriggerChange)
+	if !s.SingleRound || t.direct.sentKey == "" {
+		t.direct.hurry(at, model.TriggerChange)
+	}
 }

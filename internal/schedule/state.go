@@ -117,6 +117,9 @@ func New(options Options) *State {
 
 // SetPlan takes a plan, or new risks for the same plan.
 func (s *State) SetPlan(update planner.Update, now time.Time) {
+	if s.SingleRound && !update.Settled {
+		return
+	}
 	previous := s.update.Plan
 	s.update = update
 	s.touchAll()

@@ -44,7 +44,7 @@ func (s *State) Step(now time.Time) Orders {
 
 // Finished reports whether a single round has nothing left to do.
 func (s *State) Finished(orders Orders) bool {
-	return s.update.Settled && s.api.up && orders.Wake.IsZero() && len(s.flights) == 0 && s.rounds == 0
+	return s.update.Plan != nil && s.api.up && orders.Wake.IsZero() && len(s.flights) == 0 && s.rounds == 0
 }
 
 func (s *State) pollBudget() time.Duration {
