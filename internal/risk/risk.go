@@ -18,6 +18,9 @@ import (
 // leaseTimeout is the most that a webhook may add to a lease renewal, which has about five seconds in all.
 const leaseTimeout = 3 * time.Second
 
+// apiServerService fronts webhooks that are served as aggregated APIs. Their pods are elsewhere.
+var apiServerService = model.ServiceName{Namespace: "default", Name: "kubernetes"}
+
 // Pods describes a workload's pods.
 type Pods struct {
 	Namespace string
@@ -41,7 +44,8 @@ func Assess(p *plan.Plan, cluster *inventory.Cluster, exporter Pods, now time.Ti
 		}
 		backend := cluster.Backends[w.Service]
 		if w.FailsClosed() {
-			if backend != nil && backend.ExternalName == "" {
+			hasPods := backend != nil && backend.ExternalName == "" && w.Service != apiServerService
+			if hasPods {
 				add(model.RiskSelfDeadlock, a.blocks(w, a.pod("the creation of its own pods", Pods{w.Service.Namespace, backend.Selector})),
 					exempt(w.Service.Namespace)+", or its pods could not come back once all are gone")
 			}
@@ -51,7 +55,7 @@ func Assess(p *plan.Plan, cluster *inventory.Cluster, exporter Pods, now time.Ti
 				add(model.RiskBlocksExporter, a.blocks(w, a.pod("the creation of the exporter's pods", exporter)),
 					exempt(exporter.Namespace)+", or the exporter could not restart while this webhook is down")
 			}
-			if backend != nil && backend.Counts().Ready == 1 && len(backend.Replicas) == 1 && !e.Idle {
+			if hasPods && backend.Counts().Ready == 1 && len(backend.Replicas) == 1 && !e.Idle {
 				add(model.RiskSingleReplica, fmt.Sprintf("it fails closed, and Service %s has one replica", w.Service),
 					"run two or more replicas on different nodes, with a PodDisruptionBudget")
 			}

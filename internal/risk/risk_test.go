@@ -45,6 +45,7 @@ func TestRisks(t *testing.T) {
 		"all pods, fail-open":    {one("pods", behind("single"), pt.FailOpen), ""},
 		"other namespaces":       {one("pods", behind("pair"), elsewhere), ""},
 		"own pods exempt":        {one("pods", behind("pair"), pt.Objects("app notin (hook)")), "blocks_system blocks_exporter"},
+		"behind the API server":  {one("pods", bundle(good), func(w *model.Webhook) { w.Service = apiServerService }), "blocks_system blocks_exporter"},
 		"opt-in pods":            {one("pods", behind("pair"), pt.Objects("inject=true")), ""},
 		"controllers exempt":     {one("pods", behind("pair"), pt.When(`!request.userInfo.username.startsWith('system:')`)), ""},
 		"real writes only":       {one("secrets", pt.When(`!request.dryRun`)), "blocks_system"},
@@ -64,6 +65,7 @@ func TestRisks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := pt.Cluster(c.webhooks...)
 			cluster.Backends = map[model.ServiceName]*model.Backend{
+				apiServerService:                     {Exists: true, Replicas: []model.Replica{{Ready: true}}},
 				{Namespace: "hooks", Name: "single"}: {Exists: true, Replicas: []model.Replica{{Ready: true}}},
 				{Namespace: "hooks", Name: "pair"}:   {Exists: true, Selector: map[string]string{"app": "hook"}, Replicas: []model.Replica{{Ready: true}, {Ready: true}}},
 			}
