@@ -5,10 +5,12 @@ package match
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -167,6 +169,7 @@ func (m *Matcher) CouldMeet(w *model.Webhook, r Request, behindMutator bool) boo
 // evaluation is one request, prepared for matching against many webhooks.
 type evaluation struct {
 	*Matcher
+	request    Request
 	attributes *admission.VersionedAttributes
 	// labelled is the request with only the object's labels, which the selectors then need not copy out.
 	labelled   admission.Attributes
@@ -178,6 +181,7 @@ func (m *Matcher) evaluate(r Request) evaluation {
 	meta := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: r.Object.GetLabels()}}
 	return evaluation{
 		Matcher:    m,
+		request:    r,
 		attributes: attributes,
 		labelled: admission.NewAttributesRecord(meta, nil, r.Resource.Kind, attributes.GetNamespace(), attributes.GetName(),
 			r.Resource.GVR, r.Resource.Subresource, r.Operation, nil, !r.Real, r.User),
@@ -205,6 +209,22 @@ func (e evaluation) meets(w *model.Webhook) (bool, error) {
 	if selected, err := e.selectsNamespace(w); !selected || len(w.MatchConditions) == 0 {
 		return selected, err
 	}
-	result := accessor.GetCompiledMatcher(compiler()).Match(context.Background(), e.attributes, nil, e.authorizer)
+	result := accessor.GetCompiledMatcher(compiler()).Match(context.Background(), e.seenBy(w), nil, e.authorizer)
 	return result.Matches, result.Error
+}
+
+// seenBy gives the request as the webhook's conditions see it, which is in the version that its rule
+// takes. Only the version's name changes here: fields that a conversion would move stay in place.
+func (e evaluation) seenBy(w *model.Webhook) *admission.VersionedAttributes {
+	r := e.request
+	rule, _ := FindRule(w, r.Resource, r.Operation)
+	// A subresource such as scale has one kind in every version.
+	if rule.Exact || r.Resource.Kind.Group != r.Resource.GVR.Group {
+		return e.attributes
+	}
+	r.Object = &unstructured.Unstructured{Object: maps.Clone(r.Object.Object)}
+	r.Object.SetAPIVersion(rule.Version.String())
+	converted := r.Attributes()
+	converted.VersionedKind = rule.Version.WithKind(r.Resource.Kind.Kind)
+	return converted
 }

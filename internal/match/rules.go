@@ -17,6 +17,8 @@ type Rule struct {
 	Index int
 	// Exact is false when only an equivalent version matches, so that the API server converts the object.
 	Exact bool
+	// Version is the one in which the webhook gets the request.
+	Version schema.GroupVersion
 }
 
 // FindRule returns the rule by which the webhook takes the operation, under its match policy.
@@ -25,22 +27,22 @@ func FindRule(w *model.Webhook, resource *model.Resource, operation admission.Op
 	if resource.Namespaced {
 		namespace = "any"
 	}
-	find := func(gvr schema.GroupVersionResource) int {
+	takes := func(rule admissionv1.RuleWithOperations, gvr schema.GroupVersionResource) bool {
 		attributes := admission.NewAttributesRecord(nil, nil, resource.Kind, namespace, "", gvr, resource.Subresource, operation, nil, true, nil)
-		if rules.IsExemptAdmissionConfigurationResource(attributes) {
-			return -1
-		}
-		return slices.IndexFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
-			return (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
-		})
+		return !rules.IsExemptAdmissionConfigurationResource(attributes) && (&rules.Matcher{Rule: rule, Attr: attributes}).Matches()
 	}
-	if i := find(resource.GVR); i >= 0 {
-		return Rule{Index: i, Exact: true}, true
+	for i, rule := range w.Rules {
+		if takes(rule, resource.GVR) {
+			return Rule{Index: i, Exact: true, Version: resource.GVR.GroupVersion()}, true
+		}
 	}
 	if w.MatchPolicy == admissionv1.Equivalent {
-		for _, gvr := range resource.Equivalents {
-			if i := find(gvr); i >= 0 {
-				return Rule{Index: i}, true
+		// The earliest rule decides which version the webhook gets.
+		for i, rule := range w.Rules {
+			for _, gvr := range resource.Equivalents {
+				if takes(rule, gvr) {
+					return Rule{Index: i, Version: gvr.GroupVersion()}, true
+				}
 			}
 		}
 	}
