@@ -98,10 +98,12 @@ func TestRunbooksCoverTheVocabulary(t *testing.T) {
 	}
 }
 
+type classicDashboard = dashboard.Dashboard //nolint:staticcheck // Only recent Grafana versions read its successor.
+
 // decodeStrictly makes up for the SDK, which on success returns an empty list of errors, not nil,
 // and for the same reason leaves the panels unset.
 func decodeStrictly(text []byte) error {
-	err := new(dashboard.Dashboard).UnmarshalJSONStrict(text)
+	err := new(classicDashboard).UnmarshalJSONStrict(text)
 	if faults := (cog.BuildErrors{}); errors.As(err, &faults) && len(faults) == 0 {
 		return nil
 	}
@@ -123,7 +125,7 @@ func TestDashboardsAreValid(t *testing.T) {
 					t.Errorf("strict decoding does not notice a misspelt %s", field)
 				}
 			}
-			var d dashboard.Dashboard
+			var d classicDashboard
 			must(t, json.Unmarshal(text, &d))
 			must(t, d.Validate())
 

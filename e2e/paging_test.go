@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	prommodel "github.com/prometheus/common/model"
+
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/mixintest"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
+	tc "github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/replica"
+)
+
+// The exporter counts one episode a minute at most, so the window must outlast a minute.
+const pagingConfig = `{scrapeInterval: '2s', flappingEpisodes: 2, flappingWindow: '75s', recentWindow: '20s', slowWindow: '20s'}`
+
+// TestFlappingPagesAndResolves runs the whole chain: webhook, API server, exporter, Prometheus, Alertmanager, receiver.
+func TestFlappingPagesAndResolves(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, shared)
+	s := w.scene(t, "paging")
+	// The gate masks the flapping webhook for a moment, which gives the dashboards inconclusive probes to show.
+	// The third webhook gives them a coverage gap.
+	flapping, gate, uncovered := s.validator("flapping"), s.mutator("gate"), s.validator("uncovered")
+	uncovered.Rules = tc.On("DELETE", "", "configmaps")
+	s.install(flapping, gate, uncovered)
+	e := w.serve(t, "--probe.direct=on", "--probe.interval=1s")
+	e.await(t, flapping.id(), answered(model.ViaAPIServer))
+	gate.Behave(replica.Deny(403, "closed"))
+	tc.Eventually(t, func() error {
+		metrics, err := e.Scrape(t.Context())
+		if err == nil && metrics.Of(flapping.id()).Select("probes_inconclusive_total", "reason=masked").Sum() == 0 {
+			return errors.New("no probe has been masked")
+		}
+		return err
+	})
+	gate.Behave(replica.Allow())
+
+	began := time.Now()
+	prometheus, alertmanager := startMonitoring(t, w, strings.TrimPrefix(e.URL, "http://"))
+	tc.Eventually(t, func() error { return hasData(t, prometheus, "webhook:admission_webhook_state:max == 0", began) })
+
+	// Only the API server's calls fail, one in three, so direct probes point at the path.
+	var calls atomic.Int32
+	flapping.Behave(replica.When(func(call replica.Call) bool {
+		return call.Via == model.ViaAPIServer && calls.Add(1)%3 == 0
+	}, replica.Status(502), replica.Allow()))
+
+	page := awaitPage(t, alertmanager, "firing")
+	want := map[string]string{
+		"alertname": "AdmissionWebhookFlapping", "severity": "critical", "cluster": "test",
+		"kind": "validating", "configuration": flapping.configuration, "webhook": flapping.Name,
+		"service_namespace": s.namespace, "service_name": "flapping",
+	}
+	if diff := cmp.Diff(want, page.Labels); diff != "" {
+		t.Errorf("the page's labels (-want +got):\n%s", diff)
+	}
+	if text := page.Annotations["description"]; !strings.HasSuffix(text, "Leading error class: http_5xx. Cause: path.") {
+		t.Errorf("the page lacks the class or the cause: %s", text)
+	}
+
+	// Tables show only the present, so look while the fault lasts.
+	checkDashboards(t, prometheus, flapping.id(), began)
+	flapping.Behave(replica.Allow())
+
+	if diff := cmp.Diff(want, awaitPage(t, alertmanager, "resolved").Labels); diff != "" {
+		t.Errorf("the resolution's labels (-want +got):\n%s", diff)
+	}
+	if got := pages(alertmanager); len(got) != 2 {
+		t.Errorf("the pager got %+v, want one page and its resolution", got)
+	}
+	if err := prometheus.CheckRules(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func startMonitoring(t *testing.T, w *world, exporter string) (*mixintest.Prometheus, *mixintest.Alertmanager) {
+	t.Helper()
+	mixin, err := mixintest.Render(pagingConfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	alertmanager, err := mixintest.StartAlertmanager(t.Context(), t.TempDir(), time.Second)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(alertmanager.Stop)
+
+	cluster, admin := map[string]string{"cluster": "test"}, w.Admin.Config
+	prometheus, err := mixintest.StartPrometheus(t.Context(), mixintest.PrometheusOptions{
+		Dir: t.TempDir(), Mixin: mixin, Interval: 2 * time.Second, Alertmanager: alertmanager,
+		Jobs: []mixintest.Job{
+			{Name: mixintest.ExporterJob, Targets: []string{exporter}, Labels: cluster},
+			{Name: "apiserver", Targets: []string{w.APIServer.Address}, Labels: cluster, Settings: map[string]any{
+				"scheme":          "https",
+				"scrape_interval": "10s",
+				"scrape_timeout":  "10s",
+				"tls_config": map[string]string{
+					"ca_file":   w.WriteFile(t, "paging-ca"+w.suffix, admin.CAData),
+					"cert_file": w.WriteFile(t, "paging-cert"+w.suffix, admin.CertData),
+					"key_file":  w.WriteFile(t, "paging-key"+w.suffix, admin.KeyData),
+				},
+				"metric_relabel_configs": []any{map[string]any{
+					"action": "keep", "source_labels": []string{"__name__"}, "regex": "apiserver_admission_webhook_.*",
+				}},
+			}},
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(prometheus.Stop)
+	return prometheus, alertmanager
+}
+
+func pages(alertmanager *mixintest.Alertmanager) []mixintest.Notification {
+	return slices.DeleteFunc(alertmanager.Notifications(), func(n mixintest.Notification) bool { return n.Receiver != "pager" })
+}
+
+func awaitPage(t *testing.T, alertmanager *mixintest.Alertmanager, status string) (page mixintest.Alert) {
+	t.Helper()
+	tc.Eventually(t, func() error {
+		for _, n := range pages(alertmanager) {
+			if n.Status == status && len(n.Alerts) == 1 {
+				page = n.Alerts[0]
+				return nil
+			}
+		}
+		return fmt.Errorf("no %s page among %+v", status, alertmanager.Notifications())
+	})
+	return page
+}
+
+// checkDashboards runs every query of every panel and variable, with Grafana's variables filled in.
+func checkDashboards(t *testing.T, prometheus *mixintest.Prometheus, id model.ID, since time.Time) {
+	t.Helper()
+	mixin, err := mixintest.Render("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	variables := strings.NewReplacer(
+		"$cluster", "test", "$kind", string(id.Kind), "$configuration", id.Configuration,
+		"$__rate_interval", "1m", "$__range", "5m",
+	)
+	for name, text := range mixin.Dashboards {
+		var dashboard struct {
+			Templating struct {
+				List []struct{ Type, Name, Query, AllValue string }
+			}
+			Panels []struct {
+				Title   string
+				Targets []struct {
+					Expr    string
+					Instant bool
+				}
+			}
+		}
+		if err := json.Unmarshal(text, &dashboard); err != nil || len(dashboard.Panels) == 0 {
+			t.Fatalf("%s has no panels: %v", name, err)
+		}
+		webhook := id.Name
+		check := func(title, expr string, from time.Time) {
+			expr = strings.ReplaceAll(variables.Replace(expr), "$webhook", webhook)
+			tc.Eventually(t, func() error {
+				if err := hasData(t, prometheus, expr, from); err != nil {
+					return fmt.Errorf("%s, %s: %w", name, title, err)
+				}
+				return nil
+			})
+		}
+		for _, v := range dashboard.Templating.List {
+			if v.Name == "webhook" && v.AllValue != "" {
+				webhook = v.AllValue
+			}
+			if v.Type == "query" {
+				series, label, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(v.Query, "label_values("), ")"), "}, ")
+				check(v.Name, fmt.Sprintf(`%s, %s!=""}`, series, label), since)
+			}
+		}
+		for _, panel := range dashboard.Panels {
+			for _, target := range panel.Targets {
+				if target.Instant {
+					check(panel.Title, target.Expr, time.Time{})
+				} else {
+					check(panel.Title, target.Expr, since)
+				}
+			}
+		}
+	}
+}
+
+// hasData fails unless the expression gave a number at some point since a time, or now if that is zero.
+func hasData(t *testing.T, prometheus *mixintest.Prometheus, expr string, since time.Time) error {
+	now := time.Now()
+	if since.IsZero() {
+		since = now
+	}
+	matrix, err := prometheus.QueryRange(t.Context(), expr, since, now, 2*time.Second)
+	if err != nil {
+		return err
+	}
+	for _, series := range matrix {
+		if slices.ContainsFunc(series.Values, func(p prommodel.SamplePair) bool { return !math.IsNaN(float64(p.Value)) }) {
+			return nil
+		}
+	}
+	return fmt.Errorf("no data for %s", expr)
+}
