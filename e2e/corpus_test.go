@@ -49,24 +49,35 @@ func testCorpusIsReached(t *testing.T, c *tc.Cluster, webhooks, reachable []corp
 	t.Logf("all %d webhooks were called within %s", len(reachable), last.Sub(start).Round(100*time.Millisecond))
 	checkCorpusClaims(t, e, w.user, webhooks)
 
-	// The replicas' logs tell requests apart by their target and labels.
-	sent := sets.New[string]()
-	for _, webhook := range reachable {
-		for _, call := range webhook.callsBy(w.user) {
-			var object metav1.PartialObjectMetadata
+	settled := time.Now()
+	awaitCorpusCalls(t, e, w.user, settled, reachable)
+	e.Kill()
+	steady, planned := len(distinctRequests(t, w.user, settled, reachable)), len(readPlan(t, w.flags(t)).Requests)
+	t.Logf("%d requests planned, %d in a round (%.2f for each webhook reached), and %d ever tried",
+		planned, steady, float64(steady)/float64(len(reachable)), len(distinctRequests(t, w.user, start, reachable)))
+	if limit := len(reachable) * 7 / 10; max(planned, steady) > limit {
+		t.Errorf("%d requests planned and %d in a round, want at most %d", planned, steady, limit)
+	}
+}
+
+// distinctRequests tells the requests in the replicas' logs apart by their target, their labels and a Secret's type.
+func distinctRequests(t *testing.T, user tc.User, since time.Time, webhooks []corpusWebhook) sets.Set[string] {
+	t.Helper()
+	requests := sets.New[string]()
+	for _, webhook := range webhooks {
+		for _, call := range webhook.callsBy(user).Since(since) {
+			var object struct {
+				Metadata metav1.ObjectMeta
+				Type     any
+			}
 			if err := json.Unmarshal(call.Request.Object.Raw, &object); err != nil {
 				t.Fatal(err)
 			}
 			r := call.Request
-			sent.Insert(fmt.Sprint(r.RequestResource, r.RequestSubResource, "|", r.Namespace, "|", r.Name, object.Labels))
+			requests.Insert(fmt.Sprint(r.RequestResource, r.RequestSubResource, "|", r.Namespace, "|", r.Name, object.Metadata.Labels, object.Type))
 		}
 	}
-	e.Kill()
-	planned := len(readPlan(t, w.flags(t)).Requests)
-	t.Logf("%d requests planned and %d seen: %.2f for each webhook reached", planned, len(sent), float64(len(sent))/float64(len(reachable)))
-	if limit := len(reachable) * 7 / 10; max(planned, len(sent)) > limit {
-		t.Errorf("%d requests planned and %d seen, want at most %d", planned, len(sent), limit)
-	}
+	return requests
 }
 
 func testCorpusAsDeployed(t *testing.T, c *tc.Cluster, deployed installation, webhooks, reachable []corpusWebhook) {
