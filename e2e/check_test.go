@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
 	tc "github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/exporter"
@@ -43,7 +45,10 @@ func TestCoreCheck(t *testing.T) {
 		t.Errorf("check passed a webhook without calling it by both routes: %d calls", len(calls))
 	}
 
-	add("unselected", 2, func(h *hook) { h.NamespaceSelector = tc.InNamespaces("missing") })
+	add("unreached", 2, func(h *hook) {
+		h.Rules = tc.On(admissionv1.Update, "", "configmaps")
+		w.Direct.SetFault(h.service, tc.Fault{Effect: tc.Refuse})
+	})
 	exits(1, "with an uncovered webhook", "--fail-on=uncovered")
 	exits(0, "with an uncovered webhook", "--fail-on=fail-open,risks")
 

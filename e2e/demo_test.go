@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -31,7 +32,16 @@ func TestTheDemoShowsEveryIncidentAndLeavesNothingBehind(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(demo.Kill)
+	t.Cleanup(func() {
+		if t.Failed() { // The demo says what went wrong only after it has cleaned up.
+			select {
+			case <-demo.Done():
+			case <-time.After(10 * time.Second):
+			}
+			t.Logf("the demo's output:\n%s", demo.Log())
+		}
+		demo.Kill()
+	})
 
 	var printed []string
 	tc.Eventually(t, func() error {

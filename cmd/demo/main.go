@@ -68,7 +68,7 @@ func demo(t testcluster.TB, binary exporter.Binary) {
 		case <-t.Context().Done():
 			return
 		case <-e.Done():
-			t.Fatalf("the exporter ended with status %d:\n%s", e.ExitCode(), e.Tail(40))
+			t.Fatalf("the exporter ended with status %d:\n%s", e.ExitCode(), e.Tail(200))
 		case <-tick:
 			for _, backend := range backends {
 				backend.Forget()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,6 +27,9 @@ egressSelections:
         uds:
           udsName: %q
 `
+
+// starting lets one API server start at a time. Several at once on a busy machine all miss their deadline.
+var starting sync.Mutex
 
 // APIServer is one kube-apiserver. All of a cluster's serve the same certificate, for 127.0.0.1.
 type APIServer struct {
@@ -97,7 +101,8 @@ func (s *APIServer) Restart(t TB) {
 	// URL webhooks bypass the egress proxy. Should one that is not on loopback get past Create's
 	// check, this sends the call to a proxy that refuses it.
 	cmd.Env = []string{"HTTPS_PROXY=" + s.cluster.Direct.URL(), "NO_PROXY=.svc"}
-	cmd.Env = append(cmd.Env, "GOGC=300") // Tests run short of CPU before memory.
+	starting.Lock()
+	defer starting.Unlock()
 	started, err := process.Start(cmd, s.files+".log")
 	check(t, err, "starting kube-apiserver")
 	s.process = started
