@@ -159,6 +159,8 @@ func (s scope) relation(name string, left, right ast.Expr, want bool) guesses {
 	}
 	text, isText := values[0].(string)
 	switch {
+	case name == operators.In && !onLeft && want && isStringMap(path):
+		return setTo(path.child(text), "true")
 	case name == operators.In && !onLeft && want:
 		return setTo(path.child(text), "true").or(setTo(path, values))
 	case name == operators.In && !onLeft:
