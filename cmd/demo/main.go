@@ -31,8 +31,10 @@ func main() { os.Exit(run()) }
 func run() int {
 	binary := flag.String("exporter", "", "path of the exporter's binary (default: build it)")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// A closed stdout must not end the demo before it cleans up. Staged faults raise this signal too.
+	signal.Ignore(syscall.SIGPIPE)
 	err := testcluster.Run(ctx, func(t testcluster.TB) { demo(t, exporter.Binary(*binary)) })
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -68,7 +70,7 @@ func demo(t testcluster.TB, binary exporter.Binary) {
 		case <-t.Context().Done():
 			return
 		case <-e.Done():
-			t.Fatalf("the exporter ended with status %d:\n%s", e.ExitCode(), e.Tail(200))
+			t.Fatalf("the exporter ended with status %d:\n%s", e.ExitCode(), e.Tail(40))
 		case <-tick:
 			for _, backend := range backends {
 				backend.Forget()
