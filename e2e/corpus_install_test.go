@@ -28,7 +28,7 @@ type corpusWebhook struct {
 	creatable []string
 }
 
-func (w corpusWebhook) path() string { return "/" + w.ID.String() }
+func (w corpusWebhook) path() string { return "/" + w.String() }
 
 // callsBy returns the API server's calls to it on behalf of a user.
 func (w corpusWebhook) callsBy(user tc.User) replica.Calls {

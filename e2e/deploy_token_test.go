@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,7 +135,7 @@ func testTokenIsRefused(t *testing.T, c *tc.Cluster, i installation) {
 	}
 	for _, rule := range rules.Status.ResourceRules {
 		for _, verb := range rule.Verbs {
-			if !strings.Contains(" get list watch create patch ", " "+verb+" ") {
+			if !slices.Contains([]string{"get", "list", "watch", "create", "patch"}, verb) {
 				t.Errorf("the account may %s %v", verb, rule.Resources)
 			}
 		}
