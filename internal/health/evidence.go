@@ -21,9 +21,10 @@ type evidence struct {
 	cleanRound time.Time
 	// explained is the last moment at which something other than the path accounts for failures.
 	explained time.Time
-	// unexplained counts the API server's failures since then, the first of which began at unexplainedSince.
-	unexplained      int
-	unexplainedSince time.Time
+	// unexplained counts the API server's failures since then. suspectedAt is the start of the one
+	// that made them enough to suspect the path, and zero before that.
+	unexplained int
+	suspectedAt time.Time
 }
 
 func (e *evidence) addAPIFailure(span Span, c Conditions) {
@@ -38,14 +39,15 @@ func (e *evidence) addAPIFailure(span Span, c Conditions) {
 	if span.Rollout && e.unexplained == 0 || !span.Start.After(e.explained) {
 		return
 	}
-	if e.unexplained++; e.unexplained == 1 {
-		e.unexplainedSince = span.Start
+	// One is not enough, as a hiccup of the webhook could be over before the next direct probe.
+	if e.unexplained++; e.suspectedAt.IsZero() && (e.unexplained >= 2 || c.SingleRound) {
+		e.suspectedAt = span.Start
 	}
 }
 
 func (e *evidence) addRound(span Span, anyFailed bool) {
 	if anyFailed {
-		e.explained, e.unexplained = span.End, 0
+		e.explained, e.unexplained, e.suspectedAt = span.End, 0, time.Time{}
 	} else {
 		e.cleanRound = span.Start
 	}
@@ -64,7 +66,7 @@ func within(c Conditions, t time.Time) bool {
 }
 
 func (e *evidence) clearAPIFailures() {
-	e.apiFailure, e.burstFailure, e.unexplained = time.Time{}, time.Time{}, 0
+	*e = evidence{cleanRound: e.cleanRound, explained: e.explained}
 }
 
 // apiFailedLately reports whether a failure of the API server's calls still counts.
@@ -72,9 +74,7 @@ func (e *evidence) apiFailedLately(c Conditions) bool {
 	return within(c, e.apiFailure) || !e.burstFailure.IsZero() && c.Now.Sub(e.burstFailure).Seconds() <= windowBursts*c.BurstInterval.Seconds()
 }
 
-// blamesPath reports whether the API server's calls failed while the replicas answered. One
-// failure is not enough, as a hiccup of the webhook could be over before the next direct probe.
-func (e *evidence) blamesPath(c Conditions) bool {
-	enough := e.unexplained >= 2 || c.SingleRound && e.unexplained > 0
-	return enough && e.cleanRound.After(e.unexplainedSince)
+// blamesPath reports whether the API server's calls failed while the replicas answered.
+func (e *evidence) blamesPath() bool {
+	return !e.suspectedAt.IsZero() && e.cleanRound.After(e.suspectedAt)
 }

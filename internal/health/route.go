@@ -98,6 +98,11 @@ func (r *route) skip(result model.Result, span Span) {
 	r.inconclusive = true
 }
 
+// AnswerLifetime is how long an answer stands while the next probe may just be slow.
+func AnswerLifetime(interval time.Duration) time.Duration {
+	return staleIntervals*interval + model.WriteDeadline
+}
+
 // fresh reports whether the last conclusive result still stands. While the next probe may just be
 // slow, an answer stands a little longer, and a failure until that probe is in: behind a hanging
 // Service it can queue for minutes.
@@ -111,7 +116,7 @@ func (r *route) fresh(c Conditions) bool {
 	case r.inconclusive || !c.APIServerUp:
 		return false
 	default:
-		return !r.answered || age <= limit+model.WriteDeadline
+		return !r.answered || age <= AnswerLifetime(c.Interval)
 	}
 }
 

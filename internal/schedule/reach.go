@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/health"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
 )
 
@@ -40,7 +41,7 @@ func (r *reachability) judgeReach(replies []model.Reply, now time.Time, interval
 		return nil
 	}
 	r.shutSince = model.Earliest(r.shutSince, now)
-	apiStillCan := !r.apiAnsweredAt.IsZero() && now.Sub(r.apiAnsweredAt) <= 3*interval
+	apiStillCan := !r.apiAnsweredAt.IsZero() && now.Sub(r.apiAnsweredAt) <= health.AnswerLifetime(interval)
 	switch first := replies[0]; {
 	case first.Reach == model.Skipped:
 		r.blocked = model.Gapf(model.ReasonBlocked, "it is only probed through the API server (%s)", first.Message)

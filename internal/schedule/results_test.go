@@ -93,6 +93,15 @@ func TestOneHiccupIsNotBlamedOnThePath(t *testing.T) {
 		}, crashes))
 		time.Sleep(2 * time.Minute)
 		s.expect(w, api, "up episodes=1+0 unknown")
+
+		// Nor is an outage that follows it, in the moments before direct probes see that too.
+		s.behave(w, crashes)
+		for range 600 {
+			time.Sleep(100 * time.Millisecond)
+			if d := s.status(w).Diagnosis; d.Cause == model.CausePath {
+				t.Fatalf("diagnosis is %+v", d)
+			}
+		}
 	})
 }
 
@@ -158,6 +167,20 @@ func TestBeingShutOutIsNoFailure(t *testing.T) {
 			})
 			time.Sleep(3 * time.Minute)
 			s.expect(w, directly, "blocked episodes=0+0 unknown")
+		})
+	})
+	t.Run("while the API server is slow to answer", func(t *testing.T) {
+		simulate(t, func(s *sim) {
+			s.options.Direct, s.options.Interval = true, time.Second
+			w := s.running()
+			s.behave(w, func(c call) (time.Duration, model.Class) {
+				if c.replica == "" {
+					return 8 * time.Second, ""
+				}
+				return shutOut(c)
+			})
+			time.Sleep(time.Minute)
+			s.expect(w, directly, "blocked episodes=0+0")
 		})
 	})
 	t.Run("but a fail-open webhook that was reached is down", func(t *testing.T) {
