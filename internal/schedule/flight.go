@@ -136,6 +136,9 @@ func (s *State) record(t *target, f *Flight, o model.Outcome, now time.Time) {
 		if s.api.excuses(o, t.server.backend, f.start) {
 			o = model.Outcome{Webhook: w, Result: model.APIServer}
 		}
+	case s.jobs[f.request.Key] != f.job || f.request.Chain.Has(w.ID) && !f.job.request.Chain.Has(w.ID):
+		// The plan has since found that this request no longer meets the webhook.
+		return
 	case f.start.Before(w.Since.Add(propagation)) || !s.Current(w):
 		// The API server may not have known this webhook, so only a failure in its name says anything.
 		if t.job == f.job && (f.trigger == model.TriggerSteady || s.SingleRound) {

@@ -308,3 +308,16 @@ func TestASuccessProvesNothingOfAWebhookThatWasDeletedMeanwhile(t *testing.T) {
 		s.expect(s.running(), api, "pending episodes=0+0")
 	})
 }
+
+func TestAnAnswerFromAnOlderPlanDoesNotCoverAWebhookThatLostItsRequest(t *testing.T) {
+	simulate(t, func(s *sim) {
+		w := s.add("w", "w", "ws")
+		s.behave(w, func(call) (time.Duration, model.Class) { return 2 * time.Second, "" })
+		s.start()
+		time.Sleep(time.Second)
+		s.cluster.Namespaces = nil
+		s.replan()
+		time.Sleep(5 * time.Second)
+		s.expect(w, api, "no_namespace episodes=0+0")
+	})
+}

@@ -151,7 +151,7 @@ func (j judge) unavailable() Verdict {
 }
 
 func (j judge) nameTaken() Verdict {
-	return j.all(model.Rejected, model.Gapf(model.ReasonNameTaken, "a real %s named %s is in the way; rename or delete it", j.Resource.Kind.Kind, model.ProbeName))
+	return j.all(model.Rejected, model.Gapf(model.ReasonNameTaken, "a real %s named %s is in the way; delete it, and probing resumes within an hour or at a restart", j.Resource.Kind.Kind, model.ProbeName))
 }
 
 func (j judge) refusedObject() *model.Gap {
