@@ -45,11 +45,11 @@ type result struct {
 	coveredByAPIServer, coveredDirectly, failures, interval float64
 }
 
-func (r result) coreShare() float64 { return r.cpu.Seconds() / r.window.Seconds() }
+func (res result) coreShare() float64 { return res.cpu.Seconds() / res.window.Seconds() }
 
-func (r result) medianScrape() time.Duration { return r.scrapes[len(r.scrapes)/2] }
+func (res result) medianScrape() time.Duration { return res.scrapes[len(res.scrapes)/2] }
 
-func (r result) worstScrape() time.Duration { return r.scrapes[len(r.scrapes)-1] }
+func (res result) worstScrape() time.Duration { return res.scrapes[len(res.scrapes)-1] }
 
 // measure uses two processes, because the polling that times the first plan would add to memory and CPU.
 func measure(r *rig.Rig, size int, window time.Duration) result {

@@ -1,6 +1,8 @@
 package detection
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -45,10 +47,11 @@ func (r *run) keepWarm(w *watcher) {
 
 		write := func() error {
 			_, err := client.Create(r.ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			failed := err != nil
 			switch {
-			case r.ctx.Err() != nil:
-			case err == nil, strings.Contains(err.Error(), "failed calling webhook"):
-				s.wrote(err != nil)
+			case errors.Is(err, context.Canceled):
+			case !failed, strings.Contains(err.Error(), "failed calling webhook"):
+				s.wrote(failed)
 			default:
 				return fmt.Errorf("a background write in %s: %w", s.Namespace, err)
 			}
