@@ -1,8 +1,6 @@
 package detection
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -47,15 +45,14 @@ func (r *run) keepWarm(w *watcher) {
 
 		write := func() error {
 			_, err := client.Create(r.ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			failed := err != nil
 			switch {
-			case errors.Is(err, context.Canceled):
-			case !failed, strings.Contains(err.Error(), "failed calling webhook"):
-				s.wrote(failed)
+			case r.ctx.Err() != nil:
+			case err == nil, strings.Contains(err.Error(), "failed calling webhook"):
+				s.wrote(err != nil)
 			default:
 				return fmt.Errorf("a background write in %s: %w", s.Namespace, err)
 			}
-			return nil
+			return nil //nolint:nilerr // The end of the run cuts writes off, which is no failure.
 		}
 		r.every(rand.N(warmInterval), warmInterval, func() error {
 			for range warmWrites {
