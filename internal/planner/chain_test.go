@@ -123,7 +123,7 @@ func everyRequest(t *rapid.T, p *plan.Plan) []*plan.Request {
 func predicted(chain model.Chain) []string {
 	var ids []string
 	for _, w := range chain {
-		ids = append(ids, w.ID.String())
+		ids = append(ids, w.String())
 	}
 	slices.Sort(ids[len(chain.Mutators()):])
 	return ids
@@ -145,7 +145,7 @@ func called(calls replica.Calls, round string) []string {
 func disputed(webhooks model.Chain, want, got []string) string {
 	differing := map[string]model.Matching{}
 	for _, w := range webhooks {
-		if id := w.ID.String(); slices.Contains(want, id) != slices.Contains(got, id) {
+		if id := w.String(); slices.Contains(want, id) != slices.Contains(got, id) {
 			differing[id] = w.Matching
 		}
 	}
