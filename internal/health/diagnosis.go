@@ -68,7 +68,7 @@ func (r *Record) diagnose(subject Subject, c Conditions) *model.Diagnosis {
 		return s.found(model.CauseReplica, fmt.Sprintf("Read its logs and check its node, then replace it: kubectl -n %s delete pod %s", w.Service.Namespace, s.failing[0].Replica))
 	case len(s.failing) > 0:
 		return s.found(model.CauseBackend, "The fault is in the webhook or what it depends on. Check "+inspect+".")
-	case r.evidence.blamesPath():
+	case r.evidence.blamesPath(c):
 		d := s.found(model.CausePath, "Check what lies between the control plane and the webhook: an egress tunnel or konnectivity, firewall rules, proxy variables on the API server, the CNI.")
 		d.Evidence += " Every replica answers when called directly."
 		return d

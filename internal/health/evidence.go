@@ -11,20 +11,22 @@ const (
 	// could bring it out, across three more bursts.
 	windowIntervals = 10
 	windowBursts    = 3.5
+	// roundsForPath is several, since a replica that fails only some calls can pass one round.
+	roundsForPath = 3
 )
 
 // evidence is what a diagnosis is drawn from, beside each replica's last failure.
 type evidence struct {
 	// apiFailure is the latest failure of a call from the API server, and burstFailure the latest in a burst.
 	apiFailure, burstFailure time.Time
-	// cleanRound is the start of the last round in which every replica answered.
-	cleanRound time.Time
 	// explained is the last moment at which something other than the path accounts for failures.
 	explained time.Time
 	// unexplained counts the API server's failures since then. suspectedAt is the start of the one
 	// that made them enough to suspect the path, and zero before that.
 	unexplained int
 	suspectedAt time.Time
+	// cleanRounds counts the rounds since then in which every replica answered.
+	cleanRounds int
 }
 
 func (e *evidence) addAPIFailure(span Span, c Conditions) {
@@ -47,9 +49,9 @@ func (e *evidence) addAPIFailure(span Span, c Conditions) {
 
 func (e *evidence) addRound(span Span, anyFailed bool) {
 	if anyFailed {
-		e.explained, e.unexplained, e.suspectedAt = span.End, 0, time.Time{}
-	} else {
-		e.cleanRound = span.Start
+		e.explained, e.unexplained, e.suspectedAt, e.cleanRounds = span.End, 0, time.Time{}, 0
+	} else if !e.suspectedAt.IsZero() && span.Start.After(e.suspectedAt) {
+		e.cleanRounds++
 	}
 }
 
@@ -66,7 +68,7 @@ func within(c Conditions, t time.Time) bool {
 }
 
 func (e *evidence) clearAPIFailures() {
-	*e = evidence{cleanRound: e.cleanRound, explained: e.explained}
+	*e = evidence{explained: e.explained}
 }
 
 // apiFailedLately reports whether a failure of the API server's calls still counts.
@@ -75,6 +77,11 @@ func (e *evidence) apiFailedLately(c Conditions) bool {
 }
 
 // blamesPath reports whether the API server's calls failed while the replicas answered.
-func (e *evidence) blamesPath() bool {
-	return !e.suspectedAt.IsZero() && e.cleanRound.After(e.suspectedAt)
+func (e *evidence) blamesPath(c Conditions) bool {
+	return e.cleanRounds >= roundsForPath || c.SingleRound && e.cleanRounds > 0
+}
+
+// SuspectsPath reports whether more direct probes would settle if the path is at fault.
+func (r *Record) SuspectsPath() bool {
+	return !r.evidence.suspectedAt.IsZero() && r.evidence.cleanRounds < roundsForPath
 }

@@ -132,7 +132,7 @@ func (r *Record) Forget(via model.Via) {
 		r.api.current = false
 		return
 	}
-	r.direct.current, r.evidence.cleanRound = false, time.Time{}
+	r.direct.current, r.evidence.cleanRounds = false, 0
 	r.servingExpiry, r.bundleExpiry = time.Time{}, time.Time{}
 }
 

@@ -12,6 +12,8 @@ const (
 	maxBackoff   = 8 * time.Second
 	// warmUp is how long a returning API server may take to learn of Services and endpoints.
 	warmUp = 20 * time.Second
+	// stallSlack is how much longer than its timeout a failed call may take on a sound API server.
+	stallSlack = time.Second
 	// outageLogEvery rate-limits the log while the API server is away.
 	outageLogEvery = time.Minute
 )
@@ -64,6 +66,14 @@ func (api *apiServer) learn(unavailable bool, start, now time.Time) {
 	default:
 		api.backoff, api.pausedUntil = 0, time.Time{}
 	}
+}
+
+// stalled reports whether a timeout came so late that the API server may have been frozen, too
+// briefly for a heartbeat to notice. Queueing looks the same, so only the first of a run is let off.
+func (f *Flight) stalled(o model.Outcome) bool {
+	j := f.job
+	first := j.usualTime > 0 && !f.start.After(j.troubledSince)
+	return first && o.Class == model.ClassTimeout && f.response.Duration > o.Webhook.Timeout+j.usualTime+stallSlack
 }
 
 // excuses reports whether a failure is the API server's own: it stalled during the call, or has

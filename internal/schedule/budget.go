@@ -11,9 +11,11 @@ import (
 const (
 	// budgetWindow is the span over which the request rate is strictly held.
 	budgetWindow = 5 * time.Second
+	// arrivalJitter lengthens the window, so that the cap also holds as the API server sees the requests.
+	arrivalJitter = 1.06
 	// Shares of the budget: what is planned in all, leaving room for follow-ups; the most for
 	// bursts; and the least for fail-open webhooks.
-	plannedShare = 0.9
+	plannedShare = 0.85
 	burstShare   = 0.3
 	openShare    = 0.1
 )
@@ -32,7 +34,7 @@ func newBudget(qps float64, burst int) *budget {
 	return &budget{
 		bucket: rate.NewLimiter(rate.Limit(qps), max(burst, int(qps/10)+1)),
 		limit:  limit,
-		window: scaled(time.Second, float64(limit)/qps),
+		window: scaled(time.Second, arrivalJitter*float64(limit)/qps),
 	}
 }
 

@@ -96,7 +96,7 @@ func (s *State) launchBursts(orders *Orders, l *load, now time.Time) (saving boo
 		}
 		switch {
 		case !s.mayBurst(srv, now), !s.SingleRound && now.Sub(srv.burstAt) > min(burstPatience, s.BurstInterval/2):
-		case size < min(s.Burst, s.maxSlow()), l.overdue[srv]:
+		case size < max(1, min(s.Burst, s.maxSlow())/2), l.overdue[srv]:
 			orders.wakeAt(now.Add(pollBlocked))
 			continue
 		case !s.budget.take(size, now):

@@ -155,7 +155,7 @@ func (s *State) judgeRound(round *Round, end, now time.Time) {
 		return
 	}
 	began := t.health.AddRound(replies, health.Span{Start: round.start, End: end, Rollout: t.server.inRollout(round.start)})
-	if !allAnswered(replies) {
+	if !allAnswered(replies) || t.health.SuspectsPath() {
 		s.followUp(&d.pacing, began, s.baseInterval(t), now)
 	}
 	if began && t.job != nil {

@@ -111,6 +111,7 @@ func (s *State) judge(f *Flight, now time.Time) {
 		j.troubledSince = model.Earliest(j.troubledSince, f.start)
 	case slices.ContainsFunc(outcomes, func(o model.Outcome) bool { return o.Result == model.Answered }):
 		j.troubledSince, j.answerTime = time.Time{}, max(f.response.Duration, time.Nanosecond)
+		j.usualTime = j.answerTime
 	}
 
 	// The culprit goes first, so that those whom it masks can tell whether it only balks at this object.
@@ -133,7 +134,10 @@ func (s *State) record(t *target, f *Flight, o model.Outcome, now time.Time) {
 	case w.URL != t.entry.Webhook.URL:
 		return
 	case o.Result == model.Failed || o.Result == model.Unattributed:
-		if s.api.excuses(o, t.server.backend, f.start) {
+		if stalled := f.stalled(o); stalled || s.api.excuses(o, t.server.backend, f.start) {
+			if stalled {
+				f.job.hurry(now, model.TriggerFollowUp)
+			}
 			o = model.Outcome{Webhook: w, Result: model.APIServer}
 		}
 	case s.jobs[f.request.Key] != f.job || f.request.Chain.Has(w.ID) && !f.job.request.Chain.Has(w.ID):
@@ -162,8 +166,8 @@ func (s *State) record(t *target, f *Flight, o model.Outcome, now time.Time) {
 		s.Logger.Debug("Probe failed", "webhook", w.String(), "via", model.ViaAPIServer, "class", o.Class, "err", o.Message)
 		s.followUp(&f.job.pacing, began, s.baseInterval(t), now)
 	}
-	if began || o.Result == model.Unattributed && f.start.Equal(f.job.troubledSince) {
+	if news := began || o.Result == model.Unattributed && f.start.Equal(f.job.troubledSince); news || t.health.SuspectsPath() {
 		// The replicas' side of the story is worth most right now.
-		s.followUp(&t.direct.pacing, true, s.baseInterval(t), now)
+		s.followUp(&t.direct.pacing, news, s.baseInterval(t), now)
 	}
 }

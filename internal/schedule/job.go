@@ -30,6 +30,8 @@ type job struct {
 	answerTime time.Duration
 	// troubledSince is the start of its run of errors, and zero after a success.
 	troubledSince time.Time
+	// usualTime is the answerTime of its last answered probe.
+	usualTime time.Duration
 
 	// defaulted is the last object that came back, and returned the chain that it matched.
 	defaulted []byte

@@ -321,3 +321,19 @@ func TestAnAnswerFromAnOlderPlanDoesNotCoverAWebhookThatLostItsRequest(t *testin
 		s.expect(w, api, "no_namespace episodes=0+0")
 	})
 }
+
+func TestOnlyTheFirstOverlongTimeoutIsPutDownToAFrozenAPIServer(t *testing.T) {
+	for frozen, want := range map[int]string{1: "up episodes=0+0", 1000: "down episodes=1+0 unknown"} {
+		simulate(t, func(s *sim) {
+			w := s.running()
+			s.behave(w, func(c call) (time.Duration, model.Class) {
+				if frozen--; frozen < 0 {
+					return healthy(c)
+				}
+				return w.Timeout + 5*time.Second, model.ClassTimeout
+			})
+			time.Sleep(61 * time.Second)
+			s.expect(w, api, want)
+		})
+	}
+}
