@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/cli"
@@ -13,7 +14,13 @@ import (
 
 func main() { os.Exit(run()) }
 
+// gcPercent is half of Go's default. Most garbage is that of a scrape, and memory is dearer than the CPU it takes.
+const gcPercent = 50
+
 func run() int {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the program even if it is waiting for input.

@@ -43,6 +43,8 @@ func (p Prober) newConnection(w *model.Webhook, address string) (*connection, er
 	c := &connection{target: target, host: target.Host, hasBundle: len(w.CABundle) > 0}
 	config := &tls.Config{
 		ServerName: target.Hostname(), MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
+		// Nothing secret is sent, so the costlier post-quantum key exchange is not offered.
+		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			c.askedIdentity.Store(true)
 			return &tls.Certificate{}, nil

@@ -37,20 +37,20 @@ type Prober struct {
 func (p Prober) Round(ctx context.Context, review Review, endpoints []model.Endpoint) []model.Reply {
 	replies := make([]model.Reply, len(endpoints))
 	slots := make(chan struct{}, maxAtOnce)
+	prepare := sync.OnceValues(func() (*exchange, error) { return newExchange(review) })
 	var running sync.WaitGroup
 	for i, endpoint := range endpoints {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			replies[i] = p.probe(ctx, review, endpoint)
+			replies[i] = p.probe(ctx, review.Webhook, prepare, endpoint)
 		})
 	}
 	running.Wait()
 	return replies
 }
 
-func (p Prober) probe(ctx context.Context, review Review, endpoint model.Endpoint) model.Reply {
-	w := review.Webhook
+func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*exchange, error), endpoint model.Endpoint) model.Reply {
 	reply := model.Reply{Endpoint: endpoint}
 	failed := func(class model.Class, err error) model.Reply {
 		reply.Class, reply.Message = class, model.Clean(err.Error())
@@ -59,7 +59,7 @@ func (p Prober) probe(ctx context.Context, review Review, endpoint model.Endpoin
 	if endpoint.Address == "" {
 		return failed(model.ClassBadConfig, fmt.Errorf("service %s has no port %d", w.Service, w.Port))
 	}
-	exchange, err := newExchange(review)
+	exchange, err := prepare()
 	if err != nil {
 		return failed(model.ClassBadConfig, err)
 	}

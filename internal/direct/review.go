@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/generic"
@@ -48,23 +49,23 @@ type exchange struct {
 	Review
 	uid  types.UID
 	body []byte
-	// answer is the empty review that the response is decoded into.
+	// answer is the empty review that responses are decoded into a copy of.
 	answer runtime.Object
-	// objects are the object sent and, if that is another, the one from before mutation.
-	objects []*unstructured.Unstructured
+	sent   *unstructured.Unstructured
 }
 
 func newExchange(review Review) (*exchange, error) {
-	e := &exchange{Review: review, objects: []*unstructured.Unstructured{asTyped(review.Request.Object)}}
-	if defaulted := (&unstructured.Unstructured{}); review.Defaulted != nil && defaulted.UnmarshalJSON(review.Defaulted) == nil {
-		defaulted.SetManagedFields(nil)
+	e := &exchange{Review: review, sent: &unstructured.Unstructured{}}
+	if review.Defaulted == nil || utiljson.Unmarshal(review.Defaulted, &e.sent.Object) != nil {
+		e.sent = asTyped(review.Request.Object)
+	} else {
+		e.sent.SetManagedFields(nil)
 		if review.Request.Operation == admission.Create {
-			defaulted.SetResourceVersion("")
+			e.sent.SetResourceVersion("")
 		}
-		e.objects = append([]*unstructured.Unstructured{defaulted}, e.objects...)
 	}
 	sent := review.Request
-	sent.Object = e.objects[0]
+	sent.Object = e.sent
 	resource := sent.Resource
 	invocation := &generic.WebhookInvocation{Webhook: match.Accessor(review.Webhook), Resource: resource.GVR, Subresource: resource.Subresource, Kind: resource.Kind}
 	uid, question, answer, err := request.CreateAdmissionObjects(sent.Attributes(), invocation)
@@ -95,10 +96,11 @@ func (e *exchange) verify(body []byte) (model.Class, error) {
 	if len(body) == 0 {
 		return model.ClassBadResponse, errors.New("the response has no body")
 	}
-	if _, _, err := codec().Decode(body, nil, e.answer); err != nil {
+	answer := e.answer.DeepCopyObject()
+	if _, _, err := codec().Decode(body, nil, answer); err != nil {
 		return model.ClassBadResponse, fmt.Errorf("the response is no AdmissionReview: %w", err)
 	}
-	response, err := request.VerifyAdmissionResponse(e.uid, e.Webhook.Kind == model.Mutating, e.answer)
+	response, err := request.VerifyAdmissionResponse(e.uid, e.Webhook.Kind == model.Mutating, answer)
 	switch {
 	case err != nil:
 		return model.ClassBadResponse, fmt.Errorf("received invalid webhook response: %w", err)
@@ -113,7 +115,7 @@ func (e *exchange) verify(body []byte) (model.Class, error) {
 	return "", nil
 }
 
-// tryPatch accepts a patch that applies to any form of the object: the returned one may have been
+// tryPatch accepts a patch that applies to either form of the object: the returned one may have been
 // patched this way already.
 func (e *exchange) tryPatch(encoded []byte) (err error) {
 	patch, err := jsonpatch.DecodePatch(encoded)
@@ -129,12 +131,10 @@ func (e *exchange) tryPatch(encoded []byte) (err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	for _, object := range e.objects {
-		if err = applyPatch(patch, object); err == nil {
-			return nil
-		}
+	if applyPatch(patch, e.sent) == nil {
+		return nil
 	}
-	return err
+	return applyPatch(patch, asTyped(e.Request.Object))
 }
 
 func applyPatch(patch jsonpatch.Patch, object *unstructured.Unstructured) error {

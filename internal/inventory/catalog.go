@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,6 +26,8 @@ const (
 	retryDelay   = 3 * time.Second
 	// readBatch is how long CRDs are read before the ones done so far are published.
 	readBatch = 3 * time.Second
+	// maxReaders bounds the schemas in memory at once.
+	maxReaders = 4
 )
 
 // catalog keeps the list of resources. It has a goroutine of its own, so that slow discovery and
@@ -132,30 +136,47 @@ func (c *catalog) extensions() []schema.GroupResource {
 // readDefinitions reads the named CRDs that are new or changed, for one batch's time.
 func (c *catalog) readDefinitions(ctx context.Context) (complete bool, next time.Time) {
 	maps.DeleteFunc(c.definitions, func(gr schema.GroupResource, _ *definition) bool { return c.sources.crds[gr] == nil })
-	deadline, next := time.Now().Add(readBatch), c.discoverAt
+	var wanted []*crdRef
 	for gr, versions := range c.named {
 		ref, old := c.sources.crds[gr], c.definitions[gr]
-		if ref == nil || old != nil && old.problem == "" && old.revision == ref.revision && old.named.IsSuperset(versions) {
-			continue
+		if ref != nil && (old == nil || old.problem != "" || old.revision != ref.revision || !old.named.IsSuperset(versions)) {
+			wanted = append(wanted, ref)
 		}
+	}
+
+	read, deadline := make([]*definition, len(wanted)), time.Now().Add(readBatch)
+	var readers errgroup.Group
+	readers.SetLimit(min(runtime.GOMAXPROCS(0)+1, maxReaders))
+	for i, ref := range wanted {
 		if time.Now().After(deadline) {
-			return false, deadline
+			break
 		}
-		d, err := readDefinition(ctx, c.in.client, ref, versions)
+		readers.Go(func() (err error) {
+			if read[i], err = readDefinition(ctx, c.in.client, ref, c.named[ref.resource]); err == nil {
+				return nil
+			}
+			c.in.failed(ctx, "customresourcedefinitions", err)
+			if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+				read[i], err = &definition{problem: "its CRD cannot be read: " + model.Clean(err.Error())}, nil
+			}
+			return err
+		})
+	}
+	err := readers.Wait()
+
+	complete, next = true, c.discoverAt
+	for i, d := range read {
 		switch {
-		case err == nil:
-			c.definitions[gr] = d
-		case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
-			c.in.failed(ctx, "customresourcedefinitions", err)
-			c.definitions[gr] = &definition{problem: "its CRD cannot be read: " + model.Clean(err.Error())}
-			next = time.Now().Add(10 * retryDelay)
+		case d == nil && err == nil:
+			complete, next = false, time.Now()
+		case d == nil:
+			complete, next = false, model.Earliest(next, time.Now().Add(retryDelay))
+		case d.problem != "":
+			next = model.Earliest(next, time.Now().Add(10*retryDelay))
+			fallthrough
 		default:
-			c.in.failed(ctx, "customresourcedefinitions", err)
-			return false, time.Now().Add(retryDelay)
+			c.definitions[wanted[i].resource] = d
 		}
 	}
-	if c.discoverAt.Before(next) {
-		next = c.discoverAt
-	}
-	return true, next
+	return complete, next
 }

@@ -49,17 +49,20 @@ func FindRule(w *model.Webhook, resource *model.Resource, operation admission.Op
 	return Rule{}, false
 }
 
-// ruleIndex files webhooks under the resource names in their rules, so that matching grows with
-// the webhooks that could match and not with all of them.
-type ruleIndex map[string]model.Chain
+// ruleIndex files webhooks under the groups and resources in their rules, wildcards included, so that
+// matching grows with the webhooks that could match and not with all of them.
+type ruleIndex map[schema.GroupResource]model.Chain
 
 func newRuleIndex(webhooks model.Chain) ruleIndex {
 	index := ruleIndex{}
 	for _, w := range webhooks {
 		for _, rule := range w.Rules {
-			for _, resource := range rule.Resources {
-				name, _, _ := strings.Cut(resource, "/")
-				index[name] = append(index[name], w)
+			for _, group := range rule.APIGroups {
+				for _, resource := range rule.Resources {
+					name, _, _ := strings.Cut(resource, "/")
+					key := schema.GroupResource{Group: group, Resource: name}
+					index[key] = append(index[key], w)
+				}
 			}
 		}
 	}
@@ -67,10 +70,14 @@ func newRuleIndex(webhooks model.Chain) ruleIndex {
 }
 
 func (index ruleIndex) taking(resource *model.Resource, operation admission.Operation) model.Chain {
-	chain := slices.Concat(index[resource.GVR.Resource], index["*"])
+	var chain model.Chain
+	for _, gvr := range append([]schema.GroupVersionResource{resource.GVR, {Group: "*", Resource: resource.GVR.Resource}}, resource.Equivalents...) {
+		chain = append(chain, index[gvr.GroupResource()]...)
+		chain = append(chain, index[schema.GroupResource{Group: gvr.Group, Resource: "*"}]...)
+	}
 	slices.SortFunc(chain, model.CallOrder)
-	return slices.DeleteFunc(slices.Compact(chain), func(w *model.Webhook) bool {
+	return slices.Clone(slices.DeleteFunc(slices.Compact(chain), func(w *model.Webhook) bool {
 		_, ok := FindRule(w, resource, operation)
 		return !ok
-	})
+	}))
 }

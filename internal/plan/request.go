@@ -5,8 +5,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -63,6 +65,29 @@ func (r *Request) Admission(object *unstructured.Unstructured) match.Request {
 		request.NamespaceLabels = r.Namespace.Labels
 	}
 	return request
+}
+
+// ChainOfReturned matches the webhooks on the object that a dry-run of the request returned. It
+// gives nil if that cannot be read.
+func (r *Request) ChainOfReturned(matcher *match.Matcher, returned []byte) model.Chain {
+	rivals := matcher.ByRules(&r.Resource.Resource, r.Operation)
+	if !slices.ContainsFunc(rivals, func(w *model.Webhook) bool { return len(w.MatchConditions) > 0 }) {
+		// Only labels can make a difference, and they are far cheaper to read than the whole.
+		var object struct {
+			Metadata struct {
+				Labels map[string]string `json:"labels"`
+			} `json:"metadata"`
+		}
+		if json.Unmarshal(returned, &object) == nil && maps.Equal(object.Metadata.Labels, r.Object().GetLabels()) {
+			return r.Chain
+		}
+	}
+	var object unstructured.Unstructured
+	if object.UnmarshalJSON(returned) != nil {
+		return nil
+	}
+	chain, _ := matcher.Chain(r.Admission(&object))
+	return append(model.Chain{}, chain...)
 }
 
 // SameObject reports whether two requests differ in no more than their namespace and labels.

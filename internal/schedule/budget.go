@@ -38,11 +38,15 @@ func newBudget(qps float64, burst int) *budget {
 	}
 }
 
-func (b *budget) take(n int, now time.Time) bool {
+func (b *budget) has(n int, now time.Time) bool {
 	for len(b.recent) > 0 && now.Sub(b.recent[0]) > b.window {
 		b.recent = b.recent[1:]
 	}
-	if len(b.recent)+n > b.limit || !b.bucket.AllowN(now, n) {
+	return len(b.recent)+n <= b.limit && b.bucket.TokensAt(now) >= float64(n)
+}
+
+func (b *budget) take(n int, now time.Time) bool {
+	if !b.has(n, now) || !b.bucket.AllowN(now, n) {
 		return false
 	}
 	b.recent = append(b.recent, slices.Repeat([]time.Time{now}, n)...)

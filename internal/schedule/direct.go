@@ -83,7 +83,7 @@ func (s *State) launchRounds(orders *Orders, l *load, now time.Time) {
 	if !s.Direct {
 		return
 	}
-	var due []*target
+	var due []queued[*target]
 	for _, t := range s.live {
 		switch d := &t.direct; {
 		case len(d.endpoints) == 0 || d.busy:
@@ -92,11 +92,10 @@ func (s *State) launchRounds(orders *Orders, l *load, now time.Time) {
 		case t.job != nil && !t.job.landed && now.Sub(d.due()) < defaultedPatience:
 			orders.wakeAt(d.due().Add(defaultedPatience))
 		default:
-			due = append(due, t)
+			due = append(due, queued[*target]{t, d.due().Sub(now)})
 		}
 	}
-	slices.SortStableFunc(due, func(a, b *target) int { return a.direct.due().Compare(b.direct.due()) })
-	for _, t := range due {
+	for t := range inTurn(due) {
 		if t.server.inRound || !l.hasRoomAt(t.server) || s.rounds >= maxRounds {
 			orders.wakeAt(now.Add(pollBlocked))
 			continue

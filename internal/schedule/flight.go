@@ -1,10 +1,9 @@
 package schedule
 
 import (
+	"bytes"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/health"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
@@ -38,14 +37,7 @@ func (f *Flight) Complete(response model.Response) {
 	if response.Object == nil {
 		return
 	}
-	selective := func(w *model.Webhook) bool {
-		return len(w.MatchConditions) > 0 || w.ObjectSelector.Size() > 0 || f.request.Resource.IsNamespace()
-	}
-	var object unstructured.Unstructured
-	if slices.ContainsFunc(f.plan.Matcher.ByRules(&f.request.Resource.Resource, f.request.Operation), selective) && object.UnmarshalJSON(response.Object) == nil {
-		chain, _ := f.plan.Matcher.Chain(f.request.Admission(&object))
-		f.returned = append(model.Chain{}, chain...)
-	}
+	f.returned = f.request.ChainOfReturned(f.plan.Matcher, response.Object)
 }
 
 // Landed takes a completed flight.
@@ -59,13 +51,15 @@ func (s *State) Landed(f *Flight, now time.Time) {
 		s.rest(&j.pacing, j.interval, now)
 	}
 	if f.response.Object != nil && s.Direct && f.request.Resource.Subresource == "" {
-		j.defaulted = f.response.Object
+		// The copy drops the read buffer's spare room.
+		j.defaulted = bytes.Clone(f.response.Object)
 	}
 	// Load follows the response at once; only what it says about webhooks waits.
 	first := s.verdict(f, now)
 	s.api.learn(first.Unavailable, f.start, now)
 	s.learnSpeed(f, first.Outcomes)
-	s.held = append(s.held, heldResult{until: now.Add(holdResponse), judge: func(now time.Time) { s.judge(f, now) }})
+	// Rounding the wait up lets one wake-up judge several responses and publish them.
+	s.held = append(s.held, heldResult{until: nextTick(now.Add(holdResponse), publishSpacing, 0), judge: func(now time.Time) { s.judge(f, now) }})
 }
 
 func (s *State) verdict(f *Flight, now time.Time) verdict.Verdict {

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -51,28 +52,42 @@ func (s *State) pollBudget() time.Duration {
 	return min(max(scaled(time.Second, 1/s.QPS), 10*time.Millisecond), pollBlocked)
 }
 
+// queued is a probe that is due, with its place in the queue.
+type queued[T any] struct {
+	item T
+	turn time.Duration
+}
+
+func inTurn[T any](queue []queued[T]) iter.Seq[T] {
+	slices.SortFunc(queue, func(a, b queued[T]) int { return cmp.Compare(a.turn, b.turn) })
+	return func(yield func(T) bool) {
+		for _, q := range queue {
+			if !yield(q.item) {
+				return
+			}
+		}
+	}
+}
+
 func (s *State) launchJobs(orders *Orders, l *load, now time.Time) {
-	var due []*job
+	var due []queued[*job]
 	for _, j := range s.active {
-		switch {
+		switch at := j.due(); {
 		case j.inFlight > 0:
-		case j.isDue(now):
-			due = append(due, j)
+		case !j.isDue(now):
+			orders.wakeAt(at)
+		case j.failsClosed:
+			// Fail-closed webhooks get a head start of one interval, which cannot starve the others.
+			due = append(due, queued[*job]{j, at.Sub(now) - s.Interval})
 		default:
-			orders.wakeAt(j.due())
+			due = append(due, queued[*job]{j, at.Sub(now)})
 		}
 	}
-	// Fail-closed webhooks get a head start of one interval, which cannot starve the others.
-	turn := func(j *job) time.Time {
-		if j.failsClosed {
-			return j.due().Add(-s.Interval)
-		}
-		return j.due()
+	if len(due) > 0 && !s.budget.has(1, now) {
+		orders.wakeAt(now.Add(s.pollBudget()))
+		return
 	}
-	slices.SortFunc(due, func(a, b *job) int {
-		return cmp.Or(turn(a).Compare(turn(b)), cmp.Compare(a.request.Key, b.request.Key))
-	})
-	for _, j := range due {
+	for j := range inTurn(due) {
 		if !s.admits(l, j) {
 			orders.wakeAt(now.Add(pollBlocked))
 			continue
