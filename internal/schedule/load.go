@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/health"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
 )
 
@@ -27,12 +28,14 @@ const (
 type load struct {
 	total, slow int
 	held        map[*server]int
+	// heldSlowly marks the servers at which a slow probe has a place.
+	heldSlowly map[*server]bool
 	// overdue marks the servers that a slow probe is waiting for.
 	overdue map[*server]bool
 }
 
 func (s *State) load(now time.Time) *load {
-	l := &load{held: map[*server]int{}, overdue: map[*server]bool{}}
+	l := &load{held: map[*server]int{}, heldSlowly: map[*server]bool{}, overdue: map[*server]bool{}}
 	for _, f := range s.flights {
 		l.add(f, now)
 	}
@@ -55,6 +58,7 @@ func (l *load) add(f *Flight, now time.Time) {
 		l.overdue[st.server] = l.overdue[st.server] || overdue
 		if f.trigger != model.TriggerBurst {
 			l.held[st.server]++
+			l.heldSlowly[st.server] = l.heldSlowly[st.server] || slow
 		}
 	}
 }
@@ -73,9 +77,13 @@ func (l *load) expectsSlow(j *job) bool {
 
 func (s *State) maxSlow() int { return max(1, s.MaxInFlight/2) }
 
-func (s *State) admits(l *load, j *job) bool {
-	return l.total < s.MaxInFlight && (!l.expectsSlow(j) || l.slow < s.maxSlow()) &&
-		!slices.ContainsFunc(j.stakes, func(st stake) bool { return !l.hasRoomAt(st.server) })
+func (s *State) admits(l *load, j *job, now time.Time) bool {
+	full := func(st stake) bool {
+		// Where only some of a server's webhooks hang, they leave a place to the others.
+		servesOthers := now.Sub(st.server.quickAt) <= health.AnswerLifetime(j.interval)
+		return !l.hasRoomAt(st.server) || j.slow && servesOthers && l.heldSlowly[st.server]
+	}
+	return l.total < s.MaxInFlight && (!l.expectsSlow(j) || l.slow < s.maxSlow()) && !slices.ContainsFunc(j.stakes, full)
 }
 
 // learnSpeed notes who was quick or slow in a finished flight.

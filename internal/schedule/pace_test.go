@@ -126,6 +126,24 @@ func TestSlowRequestsHoldAtMostHalfTheSeatsAndTwoPerService(t *testing.T) {
 	})
 }
 
+func TestHangingWebhooksLeaveAPlaceToTheOthersOfTheirService(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.options.Interval = 2 * time.Second
+		webhooks := s.addMany("w", 6, 1)
+		s.behave(webhooks[0], when(func(c call) bool { return c.webhook != webhooks[0] }, hangs))
+		s.start()
+		time.Sleep(time.Minute)
+		from := time.Now()
+		time.Sleep(2 * time.Minute)
+		if gap := longestGap(from, s.callsTo(webhooks[0], from)); gap > 2*s.options.Interval {
+			t.Errorf("the healthy one went %v without a probe", gap)
+		}
+		for _, w := range webhooks[1:] {
+			s.expect(w, model.ViaAPIServer, "down episodes=1+0 unknown")
+		}
+	})
+}
+
 // bursts lists the moments at which a webhook got eight calls at once.
 func (s *sim) bursts(w *model.Webhook) []time.Time {
 	calls := s.callsTo(w, time.Time{})

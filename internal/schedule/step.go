@@ -88,7 +88,7 @@ func (s *State) launchJobs(orders *Orders, l *load, now time.Time) {
 		return
 	}
 	for j := range inTurn(due) {
-		if !s.admits(l, j) {
+		if !s.admits(l, j, now) {
 			orders.wakeAt(now.Add(pollBlocked))
 			continue
 		}
