@@ -26,6 +26,9 @@ test-tools:
 	scripts/helm.sh
 	for tool in prometheus promtool alertmanager amtool; do scripts/prometheus-tool.sh $$tool; done
 
+# The linker and the tests spend less time collecting garbage. The exporter under test does not inherit this.
+test test-race test-versions: export GOGC := 300
+
 # -count=1, because Go's test cache cannot see the binary that the black-box tests build.
 test: test-tools
 	go test -count=1 $(TEST_FLAGS) ./...

@@ -31,6 +31,9 @@ egressSelections:
 // starting lets one API server start at a time. Several at once on a busy machine all miss their deadline.
 var starting sync.Mutex
 
+// lazyGC trades memory for CPU, which is what a suite of many API servers runs short of.
+const lazyGC = "GOGC=300"
+
 // APIServer is one kube-apiserver. All of a cluster's serve the same certificate, for 127.0.0.1.
 type APIServer struct {
 	// Address is its loopback host and port.
@@ -100,7 +103,7 @@ func (s *APIServer) Restart(t TB) {
 	cmd.Dir = s.cluster.Dir
 	// URL webhooks bypass the egress proxy. Should one that is not on loopback get past Create's
 	// check, this sends the call to a proxy that refuses it.
-	cmd.Env = []string{"HTTPS_PROXY=" + s.cluster.Direct.URL(), "NO_PROXY=.svc"}
+	cmd.Env = []string{"HTTPS_PROXY=" + s.cluster.Direct.URL(), "NO_PROXY=.svc", lazyGC}
 	starting.Lock()
 	defer starting.Unlock()
 	started, err := process.Start(cmd, s.files+".log")
