@@ -139,8 +139,13 @@ func (s *State) record(t *target, f *Flight, o model.Outcome, now time.Time) {
 		return
 	case f.start.Before(w.Since.Add(propagation)) || !s.Current(w):
 		// The API server may not have known this webhook, so only a failure in its name says anything.
-		if t.job == f.job && (f.trigger == model.TriggerSteady || s.SingleRound) {
+		switch {
+		case t.job != f.job:
+		case f.trigger == model.TriggerSteady || s.SingleRound:
 			t.job.hurry(now.Add(propagation), model.TriggerChange)
+		default:
+			// This probe may have stood in for the one that the change asked for.
+			s.nudge(t, now)
 		}
 		return
 	}

@@ -239,6 +239,22 @@ func TestAChangeBringsAProbeSoonButConstantChangeNoStorm(t *testing.T) {
 	})
 }
 
+func TestAWebhookThatJoinsARequestAboutToGoIsProbedAgainSoon(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.options.Interval = time.Hour
+		s.start()
+		var joined *model.Webhook
+		for _, name := range []string{"first", "second"} {
+			time.Sleep(200 * time.Millisecond)
+			joined = s.add(name, name, "shared")
+			joined.Since = time.Now()
+			s.replan()
+		}
+		time.Sleep(3 * time.Second)
+		s.expect(joined, model.ViaAPIServer, "up episodes=0+0")
+	})
+}
+
 func TestThrottlingBacksOffAndBlamesNobody(t *testing.T) {
 	simulate(t, func(s *sim) {
 		webhooks := s.addMany("w", 90, 10)
