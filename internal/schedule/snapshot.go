@@ -47,7 +47,9 @@ func (s *State) Snapshot(now time.Time) *model.Snapshot {
 		if now.Sub(t.statusAt) >= s.refreshEvery() {
 			s.reconsider(t, now)
 			status := s.status(t, now)
-			s.logChange(t.status, status)
+			if !t.entry.Excluded {
+				s.logChange(t.status, status)
+			}
 			t.status, t.statusAt = status, now
 		}
 		snapshot.Webhooks[i] = t.status
