@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/mailbox"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
 )
 
@@ -35,7 +36,7 @@ const (
 type catalog struct {
 	in   *Inventory
 	crds *mirror[*metav1.PartialObjectMetadata, crdRef]
-	wake chan struct{}
+	wake mailbox.Box[struct{}]
 
 	sources
 	discoveredFor []*crdRef
@@ -54,11 +55,13 @@ type catalogView struct {
 }
 
 func newCatalog(in *Inventory) *catalog {
-	c := &catalog{in: in, wake: make(chan struct{}, 1)}
-	c.crds = newMirror(reduceCRD, func() { signal(c.wake) })
+	c := &catalog{in: in, wake: mailbox.New[struct{}]()}
+	c.crds = newMirror(reduceCRD, c.notify)
 	c.definitions = map[schema.GroupResource]*definition{}
 	return c
 }
+
+func (c *catalog) notify() { c.wake.Put(struct{}{}) }
 
 func (c *catalog) view() catalogView {
 	c.mu.Lock()

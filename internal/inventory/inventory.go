@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/kube"
+	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/mailbox"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
 )
 
@@ -31,7 +32,7 @@ const (
 type Inventory struct {
 	client  *kube.Client
 	logger  *slog.Logger
-	wake    chan struct{}
+	wake    mailbox.Box[struct{}]
 	running sync.WaitGroup
 
 	registry   registry
@@ -55,7 +56,7 @@ type Inventory struct {
 // New prepares an Inventory. Nothing is read before Run.
 func New(client *kube.Client, logger *slog.Logger) *Inventory {
 	in := &Inventory{
-		client: client, logger: logger, wake: make(chan struct{}, 1),
+		client: client, logger: logger, wake: mailbox.New[struct{}](),
 		registry: registry{records: map[model.ID]*record{}},
 		watches:  map[string]*namespaceWatch{},
 		errorLog: rate.Sometimes{Interval: time.Minute},
@@ -134,7 +135,7 @@ func (in *Inventory) view(ctx context.Context, previous *Cluster) *Cluster {
 // awaitCatalog keeps showing the webhooks that the resources were chosen for, since a newer one would
 // seem to match nothing. It does not wait long: an exclusion must take effect.
 func (in *Inventory) awaitCatalog(cluster *Cluster, catalog catalogView) {
-	signal(in.catalog.wake)
+	in.catalog.notify()
 	cluster.Settled = false
 	if in.waitingSince.IsZero() {
 		in.waitingSince = time.Now()
@@ -176,14 +177,7 @@ func (in *Inventory) failed(ctx context.Context, resource string, err error) {
 	})
 }
 
-func (in *Inventory) notify() { signal(in.wake) }
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
+func (in *Inventory) notify() { in.wake.Put(struct{}{}) }
 
 // pause waits, and reports whether ctx is still live.
 func pause(ctx context.Context, d time.Duration) bool {
