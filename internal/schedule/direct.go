@@ -84,11 +84,9 @@ func (s *State) launchRounds(orders *Orders, l *load, now time.Time) {
 		return
 	}
 	var due []queued[*target]
-	for _, t := range s.live {
+	for t := range s.roundAgenda.due(orders, now) {
 		switch d := &t.direct; {
 		case len(d.endpoints) == 0 || d.busy:
-		case !d.isDue(now):
-			orders.wakeAt(d.due())
 		case t.job != nil && !t.job.landed && now.Sub(d.due()) < defaultedPatience:
 			orders.wakeAt(d.due().Add(defaultedPatience))
 		default:

@@ -104,9 +104,10 @@ func (s *State) reindex(now time.Time) {
 	}
 	for _, j := range was {
 		if !inUse[j] {
-			j.steadyAt, j.extraAt = time.Time{}, time.Time{}
+			j.cancel()
 		}
 	}
+	s.jobAgenda.set(s.active, func(j *job) *pacing { return &j.pacing })
 
 	s.chooseBursts()
 	s.stretch = s.fitBudget()

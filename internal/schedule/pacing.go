@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"container/heap"
 	"math"
 	"time"
 
@@ -48,6 +49,22 @@ type pacing struct {
 
 	followUpsLeft int
 	followUpsFrom time.Time
+
+	// agenda is nil while the probe is not in use.
+	agenda heap.Interface
+	place  int
+}
+
+// moved must follow every change of steadyAt or extraAt.
+func (p *pacing) moved() {
+	if p.agenda != nil {
+		heap.Fix(p.agenda, p.place)
+	}
+}
+
+func (p *pacing) cancel() {
+	p.steadyAt, p.extraAt = time.Time{}, time.Time{}
+	p.moved()
 }
 
 // due is zero if nothing is planned.
@@ -61,6 +78,7 @@ func (p *pacing) isDue(now time.Time) bool {
 func (p *pacing) hurry(at time.Time, trigger model.Trigger) {
 	if p.extraAt.IsZero() || at.Before(p.extraAt) {
 		p.extraAt, p.extra = at, trigger
+		p.moved()
 	}
 }
 
@@ -72,6 +90,7 @@ func (p *pacing) take(now time.Time) model.Trigger {
 			trigger = p.extra
 		}
 		p.extraAt = time.Time{}
+		p.moved()
 	}
 	return trigger
 }
@@ -80,6 +99,7 @@ func (p *pacing) take(now time.Time) model.Trigger {
 func (s *State) rest(p *pacing, interval time.Duration, now time.Time) {
 	if !s.SingleRound && (!p.steadyAt.After(now) || p.steadyAt.Sub(now) > interval) {
 		p.steadyAt = nextTick(now, interval, p.phase)
+		p.moved()
 	}
 }
 

@@ -43,6 +43,9 @@ type State struct {
 	jobs   map[plan.Key]*job
 	active []*job
 	bursts []*server
+	// The agendas hold active and live by when they are due.
+	jobAgenda   agenda[*job]
+	roundAgenda agenda[*target]
 	// reassigned is set when active, bursts and stretch are out of date.
 	reassigned bool
 	stretch    stretch
@@ -152,6 +155,7 @@ func (s *State) SetPlan(update planner.Update, now time.Time) {
 		s.live[i] = s.adopt(e, planned, now)
 	}
 	slices.SortFunc(s.live, func(a, b *target) int { return a.entry.Webhook.Compare(b.entry.Webhook.ID) })
+	s.roundAgenda.set(s.live, func(t *target) *pacing { return &t.direct.pacing })
 	for _, t := range retired {
 		if !t.gone.IsZero() {
 			// Only the counts are worth keeping, and not the old plan behind them.

@@ -71,11 +71,9 @@ func inTurn[T any](queue []queued[T]) iter.Seq[T] {
 
 func (s *State) launchJobs(orders *Orders, l *load, now time.Time) {
 	var due []queued[*job]
-	for _, j := range s.active {
+	for j := range s.jobAgenda.due(orders, now) {
 		switch at := j.due(); {
 		case j.inFlight > 0:
-		case !j.isDue(now):
-			orders.wakeAt(at)
 		case j.failsClosed:
 			// Fail-closed webhooks get a head start of one interval, which cannot starve the others.
 			due = append(due, queued[*job]{j, at.Sub(now) - s.Interval})
