@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/model"
@@ -71,6 +73,11 @@ func scrape(t testing.TB, registry *prometheus.Registry, snapshot *probe.Snapsho
 	if err != nil {
 		t.Fatal(err)
 	}
+	return asText(t, families)
+}
+
+func asText(t testing.TB, families []*dto.MetricFamily) []byte {
+	t.Helper()
 	var text bytes.Buffer
 	for _, family := range families {
 		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
@@ -103,6 +110,13 @@ func TestMetricsMatchTheGoldenFileAndPassPromlint(t *testing.T) {
 	}
 }
 
+func TestGatherGivesWhatARegistryDoes(t *testing.T) {
+	lines := func(text []byte) []string { return slices.Sorted(strings.Lines(string(text))) }
+	if diff := cmp.Diff(lines(scrape(t, prometheus.NewPedanticRegistry(), sample())), lines(asText(t, Gather(sample())))); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestTheDocsListEveryMetricAndLabelValue(t *testing.T) {
 	docs, err := os.ReadFile("../docs/metrics.md")
 	if err != nil {
@@ -129,6 +143,6 @@ func BenchmarkScrapeOfAThousandWebhooks(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		scrape(b, prometheus.NewRegistry(), snapshot)
+		asText(b, Gather(snapshot))
 	}
 }

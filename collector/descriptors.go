@@ -14,9 +14,10 @@ const (
 
 // family is one metric with its further labels, in the order in which their values are given.
 type family struct {
-	desc   *prometheus.Desc
-	kind   dto.MetricType
-	labels []string
+	name, help string
+	desc       *prometheus.Desc
+	kind       dto.MetricType
+	labels     []string
 }
 
 // families defines every metric.
@@ -39,7 +40,7 @@ func newFamilies() *families {
 	define := func(name string, kind dto.MetricType, help string, identity, labels []string) family {
 		desc := prometheus.NewDesc(name, help, slices.Concat(identity, labels), nil)
 		f.all = append(f.all, desc)
-		return family{desc: desc, kind: kind, labels: labels}
+		return family{name: name, help: help, desc: desc, kind: kind, labels: labels}
 	}
 	webhook := func(name string, kind dto.MetricType, help string, labels ...string) family {
 		return define(prefix+name, kind, help, identityLabels, labels)

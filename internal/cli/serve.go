@@ -13,23 +13,13 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
-	"github.com/admissionwebhookexporter/admission-webhook-exporter/collector"
-	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/statuspage"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/probe"
 )
 
-const (
-	shutdownGrace = 2 * time.Second
-	// stalledAfter is far beyond the few seconds between snapshots.
-	stalledAfter = 2 * time.Minute
-)
+const shutdownGrace = 2 * time.Second
 
 func (p *program) serve(app *kingpin.Application) (*kingpin.CmdClause, command) {
 	cmd := app.Command("serve", "Probe for ever, and serve the metrics and the status page.").Default()
@@ -48,6 +38,10 @@ func (p *program) runServer(ctx context.Context) error {
 	if err := p.checkWebConfig(); err != nil {
 		return err
 	}
+	handler, err := routes(prober, options.Logger)
+	if err != nil {
+		return err
+	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -59,7 +53,7 @@ func (p *program) runServer(ctx context.Context) error {
 	defer cancel()
 	var start sync.Once
 	server := &http.Server{
-		Handler: routes(prober, logger), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 		// This is called once the address is bound, so a failure to bind is all that gets printed.
 		BaseContext: func(net.Listener) context.Context {
@@ -89,32 +83,4 @@ func (p *program) runServer(ctx context.Context) error {
 			return nil
 		}
 	}
-}
-
-func routes(prober *probe.Prober, logger *slog.Logger) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		collector.New(prober.Snapshot),
-		versioncollector.NewCollector("admission_webhook_exporter"),
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError)}))
-	mux.HandleFunc("/-/healthy", func(w http.ResponseWriter, _ *http.Request) {
-		answer(w, time.Since(prober.Snapshot().Time) < stalledAfter, "Healthy.", "The probe loop has stalled.")
-	})
-	mux.HandleFunc("/-/ready", func(w http.ResponseWriter, _ *http.Request) {
-		answer(w, prober.Snapshot().Ready, "Ready.", "There is no plan yet; the log and the status page say why.")
-	})
-	mux.Handle("/", statuspage.Handler(prober.Snapshot))
-	return mux
-}
-
-func answer(w http.ResponseWriter, ok bool, yes, no string) {
-	if !ok {
-		http.Error(w, no, http.StatusServiceUnavailable)
-		return
-	}
-	fmt.Fprintln(w, yes)
 }

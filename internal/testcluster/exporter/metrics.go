@@ -18,7 +18,7 @@ const prefix = "admission_webhook_"
 // Metrics is the samples of one scrape, or some of them.
 type Metrics []*prommodel.Sample
 
-// Scrape reads /metrics.
+// Scrape reads /metrics. A series that appears twice is an error.
 func (e *Exporter) Scrape(ctx context.Context) (Metrics, error) {
 	text, err := e.Get(ctx, "/metrics")
 	if err != nil {
@@ -36,6 +36,14 @@ func (e *Exporter) Scrape(ctx context.Context) (Metrics, error) {
 			return nil, fmt.Errorf("parsing /metrics: %w", err)
 		}
 		metrics = append(metrics, samples...)
+	}
+	seen := make(map[prommodel.Fingerprint]bool, len(metrics))
+	for _, sample := range metrics {
+		series := sample.Metric.Fingerprint()
+		if seen[series] {
+			return nil, fmt.Errorf("/metrics has %s twice", sample.Metric)
+		}
+		seen[series] = true
 	}
 	return metrics, nil
 }
