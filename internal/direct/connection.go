@@ -57,14 +57,15 @@ func (p Prober) newConnection(w *model.Webhook, address string) (*connection, er
 	}
 	target.Host, target.User, target.RawQuery = address, nil, fmt.Sprintf("timeout=%ds", int(w.Timeout.Seconds()))
 
-	dialer := &net.Dialer{Timeout: w.Timeout, KeepAlive: -1}
+	// The probe's stopwatch is the only deadline: closing the transport ends a dial or a handshake.
+	dialer := &net.Dialer{KeepAlive: -1}
 	if p.Proxy == nil {
 		// This sees the address that a name resolved to.
 		dialer.Control = func(_, address string, _ syscall.RawConn) error { return p.checkAddress(address) }
 	}
 	c.transport = &http.Transport{
 		Proxy:       func(*http.Request) (*url.URL, error) { return p.Proxy, p.checkAddress(address) },
-		DialContext: dialer.DialContext, TLSClientConfig: config, TLSHandshakeTimeout: w.Timeout,
+		DialContext: dialer.DialContext, TLSClientConfig: config,
 		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeader,
 	}
 	return c, nil

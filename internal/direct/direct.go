@@ -23,6 +23,8 @@ const (
 	maxResponse = 1 << 20
 	// maxAtOnce bounds the connections of one round, for a webhook that runs on every node.
 	maxAtOnce = 16
+	// longFreeze is a delay of the exporter's own after which a replica may have hung up on it.
+	longFreeze = time.Second
 )
 
 // Prober sends direct probes. It holds no credentials.
@@ -43,18 +45,23 @@ func (p Prober) Round(ctx context.Context, review Review, endpoints []model.Endp
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			replies[i] = p.probe(ctx, review.Webhook, prepare, endpoint)
+			reply, lost := p.probe(ctx, review.Webhook, prepare, endpoint)
+			if !reply.Answered() && lost >= longFreeze {
+				reply, _ = p.probe(ctx, review.Webhook, prepare, endpoint)
+			}
+			replies[i] = reply
 		})
 	}
 	running.Wait()
 	return replies
 }
 
-func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*exchange, error), endpoint model.Endpoint) model.Reply {
-	reply := model.Reply{Endpoint: endpoint}
-	failed := func(class model.Class, err error) model.Reply {
+// probe also returns how long the exporter itself stood still meanwhile.
+func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*exchange, error), endpoint model.Endpoint) (reply model.Reply, lost time.Duration) {
+	reply.Endpoint = endpoint
+	failed := func(class model.Class, err error) (model.Reply, time.Duration) {
 		reply.Class, reply.Message = class, model.Clean(err.Error())
-		return reply
+		return reply, lost
 	}
 	if endpoint.Address == "" {
 		return failed(model.ClassBadConfig, fmt.Errorf("service %s has no port %d", w.Service, w.Port))
@@ -69,11 +76,10 @@ func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*ex
 	}
 	defer conn.transport.CloseIdleConnections()
 
-	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
-	defer cancel()
-	start := time.Now()
+	ctx, watch := startStopwatch(ctx, w.Timeout, time.Now)
 	code, body, err := conn.post(ctx, exchange.body)
-	reply.Duration = time.Since(start)
+	timedOut := ctx.Err() != nil
+	reply.Duration, lost = watch.stop()
 	reply.ServingExpiry, reply.CABundleExpiry = conn.expiries(err)
 
 	switch {
@@ -82,7 +88,7 @@ func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*ex
 		return failed(model.ClassUnreachable, err)
 	case err != nil:
 		class := errclass.Classify(err.Error())
-		if ctx.Err() != nil {
+		if timedOut {
 			class = model.ClassTimeout
 		}
 		reply.Reach = conn.reach(class, err)
@@ -105,7 +111,7 @@ func (p Prober) probe(ctx context.Context, w *model.Webhook, prepare func() (*ex
 	if class, err := exchange.verify(body); err != nil {
 		return failed(class, err)
 	}
-	return reply
+	return reply, lost
 }
 
 func (c *connection) post(ctx context.Context, review []byte) (code int, body []byte, err error) {
