@@ -30,6 +30,8 @@ const (
 	// The heartbeat follows the probe interval within these bounds, and is quickest while the API server is away.
 	minHeartbeat = time.Second
 	maxHeartbeat = 10 * time.Second
+	// minRotation keeps a short interval from costing the API server a TLS handshake every few probes.
+	minRotation = time.Second
 	// singleRoundInterval is long enough for no result of a single round to go stale.
 	singleRoundInterval = 24 * time.Hour
 )
@@ -62,7 +64,7 @@ func New(cluster *rest.Config, options Options) (*Prober, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := kube.New(cluster, options.Interval)
+	client, err := kube.New(cluster, max(options.Interval, minRotation))
 	if err != nil {
 		return nil, err
 	}
