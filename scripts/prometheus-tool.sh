@@ -1,18 +1,20 @@
 #!/usr/bin/env bash
-# Prints the path of prometheus, promtool, alertmanager or amtool, fetching it into .bin/ if need be.
+# Prints the path of a program of the Prometheus project, fetching it into .bin/ if need be.
 # It installs no package and starts no service.
 set -euo pipefail
 
 prometheus_version=v0.316.0
 alertmanager_version=v0.28.1 # v0.35.0 does not build: its module lacks the web assets
+blackbox_version=v0.23.0     # the one in Debian 12
 
 name=${1:-}
 case $name in
   prometheus | promtool) package=prometheus debian_name=$name ;;
   alertmanager) package=prometheus-alertmanager debian_name=$package ;;
   amtool) package=prometheus-alertmanager debian_name=$name ;;
+  blackbox_exporter) package=prometheus-blackbox-exporter debian_name=$package ;;
   *)
-    echo "usage: $0 prometheus|promtool|alertmanager|amtool" >&2
+    echo "usage: $0 prometheus|promtool|alertmanager|amtool|blackbox_exporter" >&2
     exit 2
     ;;
 esac
@@ -60,14 +62,16 @@ WRAPPER
 }
 
 from_source() {
-  if [[ $package == prometheus-alertmanager ]]; then
-    GOBIN=$work go install "github.com/prometheus/alertmanager/cmd/$name@$alertmanager_version"
-    return
-  fi
-  # `go install` refuses a module with replace lines, so build it as a dependency.
-  go mod init fetch
-  go get "github.com/prometheus/prometheus/cmd/$name@$prometheus_version"
-  go build -o "$name" "github.com/prometheus/prometheus/cmd/$name"
+  case $package in
+    prometheus-alertmanager) GOBIN=$work go install "github.com/prometheus/alertmanager/cmd/$name@$alertmanager_version" ;;
+    prometheus-blackbox-exporter) GOBIN=$work go install "github.com/prometheus/$name@$blackbox_version" ;;
+    *)
+      # `go install` refuses a module with replace lines, so build it as a dependency.
+      go mod init fetch
+      go get "github.com/prometheus/prometheus/cmd/$name@$prometheus_version"
+      go build -o "$name" "github.com/prometheus/prometheus/cmd/$name"
+      ;;
+  esac
 }
 
 echo "fetching $name into $bin" >&2

@@ -43,8 +43,8 @@ type Blackbox struct {
 // Start runs blackbox_exporter, with a module for each target, until the rig's T ends.
 func Start(r *rig.Rig, targets []Target) *Blackbox {
 	t, c := r.T, r.Cluster
-	path, err := exec.CommandContext(t.Context(), filepath.Join(tc.Root(), "scripts", "blackbox.sh")).Output()
-	rig.Check(t, err, "running scripts/blackbox.sh")
+	path, err := exec.CommandContext(t.Context(), filepath.Join(tc.Root(), "scripts", "prometheus-tool.sh"), "blackbox_exporter").Output()
+	rig.Check(t, err, "finding blackbox_exporter")
 	binary := strings.TrimSpace(string(path))
 
 	authority := c.WriteFile(t, "blackbox-ca.crt", c.CA.PEM())
