@@ -51,26 +51,10 @@ func movesPastAPolicy(s *scene) {
 	if s.Minor() < 30 {
 		return
 	}
-	policy := tc.Decode(s.t, []byte(strings.ReplaceAll(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: NAMESPACE}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
-    resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]
-  validations: [{expression: "false", message: frozen}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: NAMESPACE}
-spec: {policyName: NAMESPACE, validationActions: [Deny]}
-`, "NAMESPACE", s.namespace)))
-	s.Create(s.t, policy...)
-	s.awaitRefusal("frozen")
+	lift := s.refuseByPolicy()
 	detoured, stuck := s.twoWayValidator("detoured"), s.validator("stuck")
 	s.install(detoured, stuck)
-	s.wantDetourThenRetry(detoured, stuck, func(t *testing.T) { s.Delete(t, policy...) })
+	s.wantDetourThenRetry(detoured, stuck, lift)
 }
 
 func movesPastAStandingDenial(s *scene) {

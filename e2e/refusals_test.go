@@ -24,9 +24,32 @@ func (s *scene) pair(group, resource string) (m, v *hook) {
 }
 
 // create creates manifests in which NAMESPACE stands for the scene's.
-func (s *scene) create(manifests string) {
+func (s *scene) create(manifests string) (remove func(*testing.T)) {
 	s.t.Helper()
-	s.Create(s.t, tc.Decode(s.t, []byte(strings.ReplaceAll(manifests, "NAMESPACE", s.namespace)))...)
+	objects := tc.Decode(s.t, []byte(strings.ReplaceAll(manifests, "NAMESPACE", s.namespace)))
+	s.Create(s.t, objects...)
+	return func(t *testing.T) { s.Delete(t, objects...) }
+}
+
+// refuseByPolicy has an admission policy refuse every config map in the scene's namespace.
+func (s *scene) refuseByPolicy() (lift func(*testing.T)) {
+	lift = s.create(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAMESPACE}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
+    resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]
+  validations: [{expression: "false", message: never}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAMESPACE}
+spec: {policyName: NAMESPACE, validationActions: [Deny]}
+`)
+	s.awaitRefusal("never")
+	return lift
 }
 
 // awaitRefusal waits until the API server's own admission refuses a config map, as it does once its caches catch up.
@@ -155,22 +178,7 @@ func refusedByPolicy(s *scene) {
 	if s.Minor() < 30 {
 		return
 	}
-	s.create(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: NAMESPACE}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
-    resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]
-  validations: [{expression: "false", message: never}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: NAMESPACE}
-spec: {policyName: NAMESPACE, validationActions: [Deny]}
-`)
-	s.awaitRefusal("never")
+	s.refuseByPolicy()
 	m, v := s.pair("", "configmaps")
 	s.install(m, v)
 	s.wantRefusedBetween(m, v)
