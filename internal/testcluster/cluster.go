@@ -24,6 +24,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -32,6 +33,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/pki"
 	"github.com/admissionwebhookexporter/admission-webhook-exporter/internal/testcluster/process"
@@ -63,6 +65,9 @@ type Cluster struct {
 	serial    atomic.Uint32
 }
 
+// With no logger, controller-runtime prints a stack trace in place of the API server's warnings.
+var setClientLogger = sync.OnceFunc(func() { ctrllog.SetLogger(klog.Background()) })
+
 // Start starts a cluster that ends with t. The flags are added to kube-apiserver's.
 func Start(t TB, flags ...string) *Cluster {
 	t.Helper()
@@ -81,6 +86,7 @@ func Start(t TB, flags ...string) *Cluster {
 	c.APIServer = c.AddAPIServer(t, flags...)
 	c.Admin = c.User(t, "admin", "system:masters")
 	c.Client, c.Dynamic = c.Admin.Client(), dynamic.NewForConfigOrDie(c.Admin.Config)
+	setClientLogger()
 	c.objects, err = client.New(c.Admin.Config, client.Options{Scheme: newScheme(), Log: klog.Background()})
 	check(t, err, "making a client")
 
