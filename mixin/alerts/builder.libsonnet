@@ -47,13 +47,13 @@ function(q) {
   theWebhook:: '{{ $labels.kind }} webhook {{ $labels.webhook }} ({{ $labels.configuration }})' + a.inCluster,
 
   // The leading class, from the given route if it has one, and the cause. As annotations they can
-  // change without making a new alert.
+  // change without making a new alert. A query's results come in any order, so they are sorted.
   evidence(via)::
     local leading = 'webhook_via_class:admission_webhook_probe_errors:leading';
     std.join('', [
-      'Leading error class: {{ with %s }}{{ . | first | label "class" }}{{ else }}none seen{{ end }}. '
+      'Leading error class: {{ with %s }}{{ . | sortByLabel "class" | first | label "class" }}{{ else }}none seen{{ end }}. '
       % a.lookup('%s{@,via="%s"} or on () %s{@}' % [leading, via, leading]),
-      'Cause: {{ with %s }}{{ . | first | label "cause" }}{{ else }}not diagnosed{{ end }}.'
+      'Cause: {{ with %s }}{{ . | sortByLabel "cause" | first | label "cause" }}{{ else }}not diagnosed{{ end }}.'
       % a.lookup('webhook_cause:admission_webhook_diagnosis:group{@} or on () last_over_time(webhook_cause:admission_webhook_diagnosis:group{@}[%s])' % q.flappingWindow),
     ]),
 }

@@ -114,7 +114,7 @@ function(q, a)
       [
         'Calls from the API server%s fail for several Services whose replicas all answer directly.' % a.inCluster,
         'Look at what lies between: the tunnel, a firewall, a proxy or the CNI.',
-        'Affected:{{ range %s }} {{ with .Labels.service_name }}{{ . }}{{ end }}{{ with .Labels.service_namespace }}.{{ . }}{{ end }}{{ with .Labels.url_host }}{{ . }}{{ end }}{{ end }}.'
+        'Affected:{{ range %s | sortByLabel "url_host" | sortByLabel "service_namespace" | sortByLabel "service_name" }} {{ with .Labels.service_name }}{{ . }}{{ end }}{{ with .Labels.service_namespace }}.{{ . }}{{ end }}{{ with .Labels.url_host }}{{ . }}{{ end }}{{ end }}.'
         % a.lookup(
           'group by (service_namespace, service_name, url_host) (webhook:admission_webhook_info:group{@} and on (%(webhook)s) webhook:admission_webhook_path_suspected:group)' % q,
           if q.cluster == '' then [] else [q.cluster],
