@@ -125,10 +125,15 @@ func TestFaultWatchesExpire(t *testing.T) {
 	defer cut()
 	changed := make(chan struct{})
 	var expired sync.Map
+	var open atomic.Int32
+	var youngest atomic.Pointer[time.Time]
 	w.putInFront(t, func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		switch {
 		case !r.URL.Query().Has("watch"):
 		case uncut.Err() == nil:
+			youngest.Store(new(time.Now()))
+			open.Add(1)
+			defer open.Add(-1)
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			defer context.AfterFunc(uncut, cancel)()
@@ -147,7 +152,19 @@ func TestFaultWatchesExpire(t *testing.T) {
 	i := s.innocents()
 	i.await(t, doomed.id(), answered(model.ViaAPIServer))
 
+	tc.Eventually(t, func() error {
+		if began := youngest.Load(); began == nil || time.Since(*began) < 2*time.Second {
+			return errors.New("a watch is so new that client-go would take its end for an error, and list again")
+		}
+		return nil
+	})
 	cut()
+	tc.Eventually(t, func() error {
+		if n := open.Load(); n > 0 {
+			return fmt.Errorf("%d watches are still open", n)
+		}
+		return nil
+	})
 	w.Uninstall(t, tc.Validating(doomed.configuration))
 	lateScene.install(late)
 	grownUp := i.closed[1]
