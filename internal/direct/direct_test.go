@@ -3,8 +3,11 @@ package direct
 import (
 	"crypto/tls"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,6 +93,29 @@ func TestRepliesAreJudgedAsTheAPIServerWould(t *testing.T) {
 				t.Errorf("calls were %+v", calls)
 			}
 		})
+	}
+}
+
+func TestAHandshakeThatStallsTimesOutAndLeavesNoConnection(t *testing.T) {
+	f := newFixture(t)
+	f.review.Webhook.Timeout = time.Second
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	reply := f.prober.Round(t.Context(), f.review, []model.Endpoint{{Replica: "a", Address: silent.Addr().String()}})[0]
+	if reply.Class != model.ClassTimeout || reply.Reach != model.ShutOut || !strings.Contains(reply.Message, "deadline exceeded") {
+		t.Errorf("got %+v", reply)
+	}
+	conn, err := silent.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
+	if _, err := io.Copy(io.Discard, conn); err != nil {
+		t.Errorf("the probe did not close its connection: %v", err)
 	}
 }
 
