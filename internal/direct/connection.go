@@ -3,7 +3,6 @@ package direct
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -51,8 +50,8 @@ func (p Prober) newConnection(w *model.Webhook, address string) (*connection, er
 		},
 	}
 	if c.hasBundle {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(w.CABundle) {
-			return nil, errors.New("unable to load root certificates: caBundle holds no PEM certificate")
+		if config.RootCAs, err = rootsOf(w.CABundle); err != nil {
+			return nil, err
 		}
 	}
 	target.Host, target.User, target.RawQuery = address, nil, fmt.Sprintf("timeout=%ds", int(w.Timeout.Seconds()))

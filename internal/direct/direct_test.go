@@ -119,6 +119,19 @@ func TestAHandshakeThatStallsTimesOutAndLeavesNoConnection(t *testing.T) {
 	}
 }
 
+func TestAChangedBundleCountsAtOnce(t *testing.T) {
+	f := newFixture(t)
+	for _, c := range []struct {
+		bundle []byte
+		want   model.Class
+	}{{f.ca.PEM(), ""}, {pki.NewCA("other").PEM(), model.ClassTLSUntrusted}, {f.ca.PEM(), ""}} {
+		f.review.Webhook.CABundle = c.bundle
+		if reply := f.probe(t); reply.Class != c.want {
+			t.Errorf("got %+v, want class %q", reply, c.want)
+		}
+	}
+}
+
 func TestARetiredCALeftInTheBundleDoesNotCount(t *testing.T) {
 	f := newFixture(t)
 	serving := f.ca.ServingUntil(host, time.Now().Add(48*time.Hour))
