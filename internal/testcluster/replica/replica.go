@@ -28,7 +28,8 @@ type Replica struct {
 
 	mu        sync.Mutex
 	server    *http.Server // nil while stopped
-	tls       *tls.Config  // nil for plain HTTP
+	listener  net.Listener
+	tls       *tls.Config // nil for plain HTTP
 	behaviour Behaviour
 	byPath    map[string]Behaviour
 	conns     map[net.Conn]bool
@@ -69,10 +70,12 @@ func (r *Replica) BehaveAt(path string, b Behaviour) {
 // Stop closes the port and every connection.
 func (r *Replica) Stop() {
 	r.mu.Lock()
-	server := r.server
+	server, listener := r.server, r.listener
 	r.server = nil
 	r.mu.Unlock()
 	if server != nil {
+		// The server does not know its listener until its goroutine has begun.
+		listener.Close()
 		server.Close()
 	}
 }
@@ -92,6 +95,7 @@ func (r *Replica) Start() error {
 }
 
 func (r *Replica) serve(listener net.Listener) {
+	r.listener = listener
 	r.server = &http.Server{
 		Handler:   http.HandlerFunc(r.handle),
 		ConnState: r.track,
