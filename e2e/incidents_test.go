@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -159,6 +162,28 @@ func TestASequentialLoopMissesFlapping(t *testing.T) {
 	}
 }
 
+// startDuringADirectProbe holds a direct call's answer back until the incident has begun.
+func startDuringADirectProbe(t *testing.T, i *incident.Incident) {
+	t.Helper()
+	var held atomic.Bool
+	started := make(chan struct{})
+	defer close(started)
+	i.Service.Behave(func(w http.ResponseWriter, r *http.Request, call replica.Call) {
+		if call.Via == model.ViaDirect {
+			held.Store(true)
+			<-started
+		}
+		replica.Allow()(w, r, call)
+	})
+	tc.Eventually(t, func() error {
+		if !held.Load() {
+			return errors.New("no direct probe has come")
+		}
+		return nil
+	})
+	i.Start(t)
+}
+
 func TestIncidentNetworkPolicyIsNoFailure(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, shared)
@@ -166,7 +191,7 @@ func TestIncidentNetworkPolicyIsNoFailure(t *testing.T) {
 	always.Start(t)
 	e := w.serve(t, fullFlags...)
 	e.await(t, later.ID(), answered(model.ViaDirect))
-	later.Start(t)
+	startDuringADirectProbe(t, later)
 	for _, i := range []*incident.Incident{always, later} {
 		e.hold(t, i.ID(), blameless(), all(uncovered(model.ViaDirect, model.ReasonBlocked), answered(model.ViaAPIServer)))
 	}

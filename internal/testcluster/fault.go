@@ -31,6 +31,8 @@ type Fault struct {
 	// then the open ones are closed too.
 	Share float64
 	Seed  uint64
+	// SpareOpen leaves the open connections alone whatever the Share, as connection tracking does.
+	SpareOpen bool
 	// IdleTimeout closes connections that have waited this long since an answer, standing in for the
 	// API server's own 90 s. A call that comes at that very moment can fail.
 	IdleTimeout time.Duration
@@ -53,7 +55,7 @@ func (p *Proxy) SetFault(backend Backend, fault Fault) {
 	p.mu.Lock()
 	p.faults[backend] = activeFault{fault, rand.New(rand.NewPCG(fault.Seed, 0))}
 	p.mu.Unlock()
-	if fault.Effect != Pass && fault.Share == 0 {
+	if fault.Effect != Pass && fault.Share == 0 && !fault.SpareOpen {
 		p.Drop(backend)
 	}
 }

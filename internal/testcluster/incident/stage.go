@@ -132,7 +132,7 @@ func staleCertificate(t tc.TB, i *Incident) {
 
 func networkPolicy(t tc.TB, i *Incident) {
 	healthy(t, i)
-	i.faultInProxy(i.cluster.Direct, tc.Fault{Effect: tc.Blackhole})
+	i.faultInProxy(i.cluster.Direct, tc.Fault{Effect: tc.Blackhole, SpareOpen: true})
 }
 
 func rollingUpdate(t tc.TB, i *Incident) {
