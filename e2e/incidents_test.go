@@ -37,6 +37,19 @@ func flaps(healthy exporter.Metrics, class model.Class, times float64) condition
 	})
 }
 
+// awaitDiagnosis polls, because a chance fault's diagnosis lapses in a lull, even just after a scrape showed it.
+func awaitDiagnosis(t *testing.T, e *served, i *incident.Incident) *model.Diagnosis {
+	t.Helper()
+	var diagnosis *model.Diagnosis
+	tc.Eventually(t, func() error {
+		if diagnosis = e.status(t, i.ID()).Diagnosis; diagnosis == nil || diagnosis.Cause != i.Cause {
+			return fmt.Errorf("want the cause %s, got %+v", i.Cause, diagnosis)
+		}
+		return nil
+	})
+	return diagnosis
+}
+
 // TestIncidentsSideBySide has one exporter, with no configuration file, watch every fault at once.
 func TestIncidentsSideBySide(t *testing.T) {
 	t.Parallel()
@@ -100,8 +113,8 @@ func TestIncidentsSideBySide(t *testing.T) {
 	for n, i := range staged {
 		t.Run(i.Name+"/shows", func(t *testing.T) {
 			m := e.await(t, i.ID(), diagnosed(i.Cause), cases[n].shows(i, healthy.Of(i.ID())))
-			diagnosis := e.status(t, i.ID()).Diagnosis
-			if diagnosis == nil || diagnosis.Evidence == "" || diagnosis.NextStep == "" {
+			diagnosis := awaitDiagnosis(t, e, i)
+			if diagnosis.Evidence == "" || diagnosis.NextStep == "" {
 				t.Fatalf("want evidence and a next step, got %+v", diagnosis)
 			}
 			if i.Culprit == nil {
